@@ -1,0 +1,6 @@
+"""The runtime-neutral core. Models are handled by ``ort_transforms`` and ``ov_normplugin``."""
+
+from normplugin.errors import NormpluginError
+from normplugin.normalization import InputFormat, Normalization
+
+__all__ = ["InputFormat", "Normalization", "NormpluginError"]

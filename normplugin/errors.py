@@ -1,0 +1,5 @@
+"""The one exception family."""
+
+
+class NormpluginError(ValueError):
+    """Bad input. The message names the cause and the remedy."""
