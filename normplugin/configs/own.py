@@ -1,0 +1,62 @@
+"""Our own JSON: what ``extract`` prints, or one flat object."""
+
+from __future__ import annotations
+
+from normplugin.configs.section import Section, origin
+from normplugin.errors import NormpluginError
+from normplugin.normalization import Normalization
+
+_FLAT_KEYS = ("mean", "std", "rescale", "color")
+
+
+def read(config: Section) -> Normalization | dict[str, Normalization] | None:
+    if "format" in config and "inputs" in config:
+        return _extracted(config)
+    if "mean" in config or "std" in config or "rescale" in config:
+        return _flat(config)
+    return None
+
+
+def _extracted(config: Section) -> Normalization | dict[str, Normalization]:
+    if (version := config.number("format", 1)) != 1:
+        raise NormpluginError(f"format {version:g} is unknown to this release; upgrade normplugin")
+    found = {}
+    for name, value in config.at("inputs").data.items():
+        entry = Section.of(value, f"inputs[{name!r}]")
+        found[str(name)] = Normalization(
+            entry.numbers("mean"),
+            entry.numbers("std"),
+            entry.number("rescale", 1),
+            entry.text("color").lower() or None,
+            origin=origin(
+                "normplugin",
+                mean=entry.name,
+                std=entry.name,
+                rescale=entry.source("rescale", "the format (1)"),
+                color=entry.name,
+            ),
+        )
+    if not found:
+        raise NormpluginError("it lists no inputs, so there is no normalization to apply")
+    return found if len(found) > 1 else found.popitem()[1]
+
+
+def _flat(config: Section) -> Normalization:
+    # Another library's file may use these keys in other units, and a typo would pass unseen.
+    if unknown := [key for key in config.data if key not in _FLAT_KEYS]:
+        raise NormpluginError(
+            f"key {str(unknown[0])[:40]!r} is unknown, so the meaning of the numbers is too; "
+            f"use only {', '.join(_FLAT_KEYS)}"
+        )
+    mean, std = config.numbers("mean", [0]), config.numbers("std", [1])
+    is_identity = not any(mean) and set(std) == {1}
+    if "rescale" not in config and max(map(abs, mean + std)) <= 1 and not is_identity:
+        raise NormpluginError(
+            'mean and std look like 0..1 units, but there is no rescale; add "rescale": "1/255" '
+            'for pixels in 0..255, or "rescale": 1'
+        )
+    sources = {key: "the file" if key in config else "the default" for key in _FLAT_KEYS}
+    color = config.text("color").lower() or None
+    return Normalization(
+        mean, std, config.number("rescale", 1), color, origin=origin("normplugin", **sources)
+    )
