@@ -1,0 +1,64 @@
+"""Write extracted normalization as the settings that each deployment target reads."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import asdict
+
+from normplugin.errors import NormpluginError
+from normplugin.normalization import check_choice
+from normplugin.settings import functions, targets
+from normplugin.settings.inputs import InputSettings
+from normplugin.settings.wording import Inputs
+
+__all__ = ["FORMATS", "InputSettings", "render", "takes_one_scale"]
+
+
+def _json(inputs: Inputs) -> list[str]:
+    entries = {}
+    for name, each in inputs.items():
+        color, count = each.normalization.color, len(each.normalization.mean)
+        entry = {
+            "mean": each.mean[:count],
+            "std": each.std[:count],
+            "color": color,
+            "fed": asdict(each.fed),
+        }
+        # Known colours already tell whether to swap.
+        hidden_swap = each.swap and not (color and each.fed.color)
+        entries[name] = entry | ({"reverse_channels": True} if hidden_swap else {})
+    return [json.dumps({"format": 1, "inputs": entries}, indent=2 if entries else None)]
+
+
+_WRITERS: dict[str, Callable[[Inputs], list[str]]] = {
+    "json": _json,
+    "numpy": functions.numpy,
+    "opencv": functions.opencv,
+    "deepstream": targets.deepstream,
+    "rknn": targets.rknn,
+    "ncnn": targets.ncnn,
+    "coreml": targets.coreml,
+    "tflite": targets.tflite,
+    "hailo": targets.hailo,
+    "ovms": targets.ovms,
+    "model-api": targets.model_api,
+}
+FORMATS = tuple(_WRITERS)
+
+
+def takes_one_scale(format: str) -> bool:
+    """Whether the target needs equal stds, so that their remainder must stay in the model."""
+    check_choice("format", format, FORMATS)
+    return format in ("opencv", "deepstream", "coreml")
+
+
+def render(format: str, inputs: Mapping[str, InputSettings]) -> str:
+    """The settings as text that ends in a newline. Without inputs, only json has any."""
+    check_choice("format", format, FORMATS)
+    if not inputs and format != "json":
+        return ""
+    try:
+        return "\n".join(_WRITERS[format](inputs)) + "\n"
+    except NormpluginError as error:
+        raise NormpluginError(f"format {format} does not fit this model: {error}") from None
