@@ -16,7 +16,7 @@ MAX_VALUES = 200_000
 _REMEDY = "check that this is the preprocessing config"
 _TOO_DEEP = f"it is nested more than {MAX_DEPTH} levels deep; {_REMEDY}"
 _TOO_MANY = f"it holds more than {MAX_VALUES:,} values, counting YAML aliases in full; {_REMEDY}"
-_DAMAGED = "it may be truncated, so mend it or download it again"
+_DAMAGED = "it may be truncated or mistyped, so mend it or download it again"
 
 
 def parse(path: Path) -> object:
@@ -65,7 +65,7 @@ def _yaml(text: str) -> object:
         cause = f"{error.problem}{line}"
     except Exception as error:  # PyYAML lets any error of a scalar's conversion through.
         cause = str(error).partition("\n")[0]
-    raise NormpluginError(f"it is not valid YAML ({cause[:200]}); {_DAMAGED}")
+    raise NormpluginError(f"it is not valid JSON or YAML ({cause[:200]}); {_DAMAGED}")
 
 
 def _check_events(text: str, loader: Any) -> None:
