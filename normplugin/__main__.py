@@ -1,0 +1,3 @@
+from normplugin.cli import main
+
+main()

@@ -1,0 +1,23 @@
+"""The command line. Exit status: 0 done, 1 outputs differ, 2 bad input or usage."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+from normplugin.errors import NormpluginError
+from normplugin.report import printable
+
+
+def main() -> None:
+    # Both runtimes read these as they are imported.
+    os.environ.setdefault("OPENVINO_TELEMETRY_OPTOUT", "1")
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    from normplugin.cli import examine, rewrite  # noqa: F401 (they add their commands)
+    from normplugin.cli.common import app
+
+    try:
+        app(prog_name="normplugin")
+    except NormpluginError as error:
+        print(f"Error: {printable(error)}", file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,58 @@
+"""The application, and what its commands share."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+if TYPE_CHECKING:
+    from normplugin.document import Document
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    help="Make normalization right, visible and free, for ONNX Runtime and OpenVINO.",
+)
+
+
+def examples(*lines: str) -> str:
+    return "\b\nExamples:\n" + "\n".join(f"  normplugin {line}" for line in lines)
+
+
+Model = Annotated[Path, typer.Argument(help="An .onnx or .xml file.", show_default=False)]
+Output = Annotated[
+    Path,
+    typer.Option("--output", "-o", help="An .onnx file for ONNX Runtime, or .xml for OpenVINO."),
+]
+Verify = Annotated[bool, typer.Option(help="Run both models, and write only if they agree.")]
+Shape = Annotated[
+    list[str] | None,
+    typer.Option(metavar="[NAME=]1,3,224,224", help="Sizes for a dynamic input; may be repeated."),
+]
+
+
+def load(path: Path, like: Path | None = None) -> Document[Any]:
+    """Read a model with the adapter of its own extension, or of ``like``'s."""
+    from normplugin import adapters
+    from normplugin.errors import NormpluginError
+    from normplugin.sniff import open_problem
+
+    if like and path.suffix.lower() == ".xml" and like.suffix.lower() == ".onnx":
+        raise NormpluginError("an OpenVINO model cannot become ONNX; write an .xml file")
+    if not path.is_file():
+        raise NormpluginError(open_problem(path))
+    adapter = adapters.for_path(like or path)
+    document = adapter(path)
+    if like and like.suffix.lower() != path.suffix.lower() == ".onnx":
+        # Only the format's own adapter knows which files its weights lie in.
+        document.files = adapters.for_path(path)(path).files
+    return document
+
+
+def note(text: object) -> None:
+    """Reports go to standard error, so that standard output carries data alone."""
+    typer.echo(str(text), err=True)

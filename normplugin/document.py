@@ -1,0 +1,130 @@
+"""What an adapter provides: a private copy of a model, in that runtime's own format."""
+
+from __future__ import annotations
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Mapping
+from pathlib import Path
+from typing import Any, ClassVar, Generic, TypeAlias, TypeVar
+
+from normplugin import files
+from normplugin.errors import NormpluginError
+from normplugin.forms import Form, Table
+from normplugin.graph.nodes import Graph
+from normplugin.graph.tensors import Array
+from normplugin.graph.writing import Editor, write_back
+from normplugin.inputs import baking, record
+from normplugin.inputs.record import Step
+from normplugin.recognise import recognise
+from normplugin.sniff import open_problem
+
+ModelT = TypeVar("ModelT")
+Feeds: TypeAlias = Mapping[str, Array]
+# Gives the outputs by name, in the model's order.
+Runner: TypeAlias = Callable[[Feeds], dict[str, Any]]
+
+
+class Document(ABC, Generic[ModelT]):
+    """``source`` is a path or a loaded model, and is never changed."""
+
+    runtime: ClassVar[str]
+    suffix: ClassVar[str]
+    group_via_instance: ClassVar[Form]
+
+    def __init__(self, source: Any) -> None:
+        self.source = source
+        self.path = Path(source) if isinstance(source, str | os.PathLike) else None
+        # Every file that the model was read from, its main file first.
+        self.files = [self.path] if self.path else []
+        self.changed = False
+        # Why the model cannot be rewritten, if it cannot.
+        self.obstacle = ""
+        if self.path:
+            files.check_not_interrupted(self.path)
+            if problem := open_problem(self.path):
+                raise NormpluginError(problem)
+
+    def graphs(self) -> list[Graph]:
+        """The model's scopes with their spellings recognised: the main graph, then inner ones."""
+        graphs = self.lift()
+        for graph in graphs:
+            recognise(graph)
+        return graphs
+
+    def write(self, graphs: list[Graph]) -> None:
+        # Inner graphs first: their new nodes may read outer values that are about to move.
+        for graph in reversed(graphs):
+            if graph.changed:
+                write_back(graph, self.editor(graph))
+                self.changed = True
+        if self.changed:
+            self.tidy()
+
+    @property
+    def steps(self) -> dict[str, Step]:
+        return record.decode(self.read_record())
+
+    def set_steps(self, steps: Mapping[str, Step]) -> None:
+        self.write_record(record.encode(steps) if steps else None)
+        self.changed = True
+
+    def declare(self, steps: Mapping[str, Step]) -> None:
+        """Apply steps as this format's declared preprocessing: by default, a canonical prefix."""
+        from normplugin.forms import choose_forms
+        from normplugin.report import Report
+
+        graph = self.lift()[0]
+        for name, step in steps.items():
+            baking.insert(graph, name, step, declared=True)
+        choose_forms(graph, self.forms(), Report(self.runtime), only_ours=True)
+        self.write([graph])
+
+    def kinds_to_keep(self, keep: Collection[str], opset: int | None) -> set[str]:
+        """Those of ``keep`` whose operators can be carried to ``opset``."""
+        if opset is not None:
+            raise NormpluginError("an opset applies to ONNX only; write an .onnx file instead")
+        return set(keep)
+
+    def convert(self, opset: int) -> None:
+        raise NotImplementedError
+
+    @abstractmethod
+    def lift(self) -> list[Graph]: ...
+
+    @abstractmethod
+    def editor(self, graph: Graph) -> Editor: ...
+
+    @abstractmethod
+    def tidy(self) -> None:
+        """Make the model whole again after its graphs were edited."""
+
+    @abstractmethod
+    def forms(self) -> Table: ...
+
+    @abstractmethod
+    def declared_channel_axis(self, name: str) -> int | None: ...
+
+    @abstractmethod
+    def read_record(self) -> str | None: ...
+
+    @abstractmethod
+    def write_record(self, text: str | None) -> None: ...
+
+    @abstractmethod
+    def model(self) -> ModelT: ...
+
+    @abstractmethod
+    def dump(self, path: Path) -> None:
+        """Write the model, and any weights beside it, into an empty folder."""
+
+    @abstractmethod
+    def runner(self, optimized: bool = True) -> Runner:
+        """Run on the CPU at full precision, with or without the runtime's own optimizations."""
+
+
+def first_line(error: BaseException, limit: int = 240) -> str:
+    """The telling part of a runtime's long message."""
+    lines = [line.strip() for line in str(error).splitlines() if line.strip()]
+    telling = [line for line in lines if not line.startswith(("Exception from", "Check '"))]
+    return " ".join(telling or lines or [type(error).__name__])[:limit]

@@ -1,0 +1,85 @@
+"""Runs the rules until none applies."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable
+from typing import Any
+
+from normplugin.graph import ops
+from normplugin.graph.kinds import kind_of
+from normplugin.graph.nodes import Graph, Node
+from normplugin.graph.patch import Patch, Refusal, apply
+from normplugin.report import Entry, Report
+from normplugin.rules import folds
+
+Rule = Callable[[Node[Any]], Patch | Refusal | None]
+
+# A chain is merged backward in full before any of it moves forward.
+_BACKWARD: dict[type[ops.Op], list[Rule]] = {
+    ops.Affine: [folds.drop_identity, folds.fold_backward],
+}
+_BOTH_WAYS: dict[type[ops.Op], list[Rule]] = {
+    ops.Affine: [*_BACKWARD[ops.Affine], folds.fold_forward],
+    ops.Flip: [folds.fold_flip],
+}
+
+
+def fold(graph: Graph, report: Report, only_ours: bool = False) -> None:
+    """Every patch removes a node or a scale, so this ends."""
+    _sweep(graph, _BACKWARD, report, only_ours)
+    while True:
+        changes = len(report.changes)
+        left = _sweep(graph, _BOTH_WAYS, report, only_ours)
+        if len(report.changes) == changes:
+            break
+    report.refusals += [Entry(node.name, describe(node), left[node].reason) for node in left]
+    for node in () if only_ours else graph.each(ops.BatchNorm):
+        report.refusals.append(Entry(node.name, describe(node), why_not_fixed(node)))
+
+
+def _sweep(
+    graph: Graph, rules: dict[type[ops.Op], list[Rule]], report: Report, only_ours: bool
+) -> dict[Node[Any], Refusal]:
+    left: dict[Node[Any], Refusal] = {}
+    work = deque(node for node in graph.nodes if node.dirty or not only_ours)
+    while work:
+        node, refusals = work.popleft(), []
+        if node not in graph.nodes or type(node.op) not in rules or node.output.fixed:
+            continue
+        what = describe(node)
+        for rule in rules[type(node.op)]:
+            outcome = rule(node)
+            if isinstance(outcome, Patch):
+                patch, source = outcome, node.input.producer
+                if (outcome := apply(graph, patch)) is None:
+                    report.changes.append(Entry(node.name, what, patch.summary))
+                    work.extendleft([*patch.ops, *([source] if source else [])])
+                    break
+            if outcome:
+                refusals.append(outcome)
+        else:
+            if refusal := folds.most_telling(refusals):
+                left[node] = refusal
+    return left
+
+
+def describe(node: Node[Any]) -> str:
+    match node.op:
+        case ops.Norm():
+            return f"{kind_of(node).replace('_', ' ')} norm"
+        case ops.Activation(kind):
+            return kind.replace("_", "-")
+        case ops.Flip():
+            return "channel swap"
+    return "BatchNorm" if "batchnorm" in node.spelling else "scale or shift"
+
+
+def why_not_fixed(node: Node[ops.BatchNorm]) -> str:
+    if node.op.training or node.has_extra_outputs:
+        return "it is in training mode, and uses the statistics of each batch"
+    if not all(value.constant for value in node.inputs[1:]):
+        return "its parameters can change at run time"
+    if node.input.rank is None:
+        return "the rank of its input is unknown"
+    return "its statistics do not give a finite scale"

@@ -1,0 +1,18 @@
+"""Lets a package import a module only when one of its names is first used."""
+
+from collections.abc import Callable
+from importlib import import_module
+from typing import Any
+
+
+def lazily(
+    package: str, names: list[str], default: str, **modules: str
+) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
+    """A package's ``__getattr__`` and ``__dir__``."""
+
+    def get(name: str) -> Any:
+        if name not in names:
+            raise AttributeError(f"module {package!r} has no attribute {name!r}")
+        return getattr(import_module(f"{package}.{modules.get(name, default)}"), name)
+
+    return get, lambda: names

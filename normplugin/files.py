@@ -1,0 +1,79 @@
+"""Writes a model so that its path always holds the old one or the whole new one."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import tempfile
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from normplugin.errors import NormpluginError
+
+
+def _pending(path: Path) -> Path:
+    return path.with_name(f"{path.name}.pending")
+
+
+def check_not_interrupted(path: Path) -> None:
+    if (_pending(path) / path.name).exists():
+        raise NormpluginError(
+            f"writing {path} was interrupted between its two files, and nothing is lost. "
+            f"To finish, move the files in {_pending(path)} into {path.parent}"
+        )
+
+
+def check_writable(path: Path) -> None:
+    check_not_interrupted(path)
+    if path.is_dir() or not path.parent.is_dir():
+        problem = "it is a folder" if path.is_dir() else "its folder does not exist"
+        raise NormpluginError(f"cannot write {path}: {problem}; choose another path")
+
+
+@contextmanager
+def staged(path: Path, source: Collection[Path] = ()) -> Iterator[Path]:
+    """Give a place to write ``path`` and its weights. They move in if the block succeeds.
+
+    ``source`` lists the files of the model that was read, its main file first.
+    """
+    check_writable(path)
+    try:
+        with tempfile.TemporaryDirectory(".tmp", ".normplugin-", path.parent) as folder:
+            files = Path(folder, "files")
+            files.mkdir()
+            yield files / path.name
+            _check_spares_source(files, path, source)
+            _move_in(files, path)
+    except OSError as error:
+        raise NormpluginError(
+            f"cannot write {path}: {error.strerror or error}; free some space or choose another path"
+        ) from error
+
+
+def _check_spares_source(files: Path, path: Path, source: Collection[Path]) -> None:
+    places = [file.parent.resolve() / file.name for file in source]
+    if places and places[0] != path.parent.resolve() / path.name:
+        for file in files.iterdir():
+            if path.parent.resolve() / file.name in places:
+                raise NormpluginError(
+                    f"writing {path} would replace {file.name}, which holds the source's weights; "
+                    "choose another name"
+                )
+
+
+def _move_in(files: Path, path: Path) -> None:
+    written = sorted(files.iterdir(), key=lambda file: file.name == path.name)
+    for file in written:
+        with file.open("rb+") as stream:
+            os.fsync(stream.fileno())
+        if (old := path.with_name(file.name)).is_file():
+            shutil.copymode(old, file)
+    if len(written) == 1:
+        written[0].replace(path)
+        return
+    # Two renames are not one step, so both files wait under a name that the next command knows.
+    pending = files.replace(_pending(path))
+    for file in written:
+        (pending / file.name).replace(path.with_name(file.name))
+    pending.rmdir()

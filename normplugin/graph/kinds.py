@@ -1,0 +1,83 @@
+"""Which kind of norm a Norm is, and which parameters it can take on without becoming another."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from normplugin.graph import ops
+from normplugin.graph.nodes import Node
+from normplugin.graph.tensors import varying_axes
+
+KINDS = ("batch", "instance", "group", "layer", "rms", "lp", "mean_variance", "global_response")
+
+
+def kind_of(node: Node[ops.Norm]) -> str:
+    norm, rank = node.op, node.input.rank
+    if norm.response:
+        return "global_response"
+    if norm.lp:
+        return "lp"
+    if norm.guard != "inside":
+        return "mean_variance"
+    if norm.groups:
+        return "group"
+    if not norm.centred:
+        return "rms"
+    if norm.axes is None or norm.per == "channel":
+        return "instance"
+    axes = reduced_axes(node)
+    scaled = set() if norm.scale is None else varying_axes(norm.scale)
+    if "scale" in norm.extras or norm.fused_with:
+        return "layer"
+    all_but_batch = rank is not None and rank > 2 and axes == set(range(1 - rank, 0))
+    if rank and all_but_batch and (scaled <= {1 - rank} or scaled == {-1}):
+        return "group"
+    if scaled <= axes if scaled else axes == {-1}:
+        return "layer"
+    if rank is None:
+        spatial = bool(scaled) and axes == set(range(min(scaled) + 1, 0))
+        return "instance" if spatial or axes in ({2, 3}, {2, 3, 4}) else "layer"
+    if rank > 2 and axes in (set(range(2 - rank, 0)), set(range(1 - rank, -1))):
+        return "instance"
+    return "mean_variance"
+
+
+def reduced_axes(node: Node[ops.Norm]) -> set[int]:
+    """Counted from the end, as far as the rank is known."""
+    rank = node.input.rank
+    return {axis - rank if rank and axis >= 0 else axis for axis in node.op.axes or ()}
+
+
+def parameter_axes(norm: ops.Norm) -> set[int]:
+    return {
+        a for array in (norm.scale, norm.bias) if array is not None for a in varying_axes(array)
+    }
+
+
+def is_plain(node: Node[Any]) -> bool:
+    """A Norm with constant parameters, one result, and nothing fused into it."""
+    op = node.op
+    return isinstance(op, ops.Norm) and not (
+        op.extras or op.then_silu or op.fused_with or node.has_extra_outputs
+    )
+
+
+def can_absorb(node: Node[ops.Norm], affine: ops.Affine) -> bool:
+    """Whether the Affine after a Norm fits its scale and bias."""
+    norm, x = node.op, node.input
+    if not is_plain(node) or (norm.response and (affine.scales or affine.scale.size > 1)):
+        return False
+    for array in (affine.scale, affine.shift):
+        widens = any(x.size(axis) == 1 for axis in varying_axes(array))
+        if widens or (x.rank is not None and array.ndim > x.rank):
+            return False
+    own, new = parameter_axes(norm), affine.axes
+    if new <= own:
+        return True
+    if norm.groups:
+        return x.rank is not None and new == {norm.channel_axis - x.rank}
+    if own:
+        return own | new <= reduced_axes(node) and kind_of(node) != "group"
+    if x.rank is None:
+        return norm.axes is not None and (len(new) == 1 or new <= reduced_axes(node))
+    return new <= reduced_axes(node) or new in ({1 - x.rank}, {-1})

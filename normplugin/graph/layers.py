@@ -1,0 +1,55 @@
+"""Describes a model's linear layers, the same way for every format."""
+
+from __future__ import annotations
+
+import math
+
+from normplugin.graph import ops
+from normplugin.graph.nodes import Value
+from normplugin.graph.tensors import Constant, is_float
+from normplugin.graph.weights import Weights
+
+
+def _foldable(value: Value) -> Constant | None:
+    constant = value.constant
+    return constant if constant and constant.size and is_float(constant.stored) else None
+
+
+def convolution(
+    filters: Value, rank: int, groups: int, transposed: bool, padded: bool, strided: bool
+) -> ops.Linear:
+    """``rank`` is the data's. Filters are [outputs, inputs, ...], or the reverse if transposed."""
+    constant, weights, kernel = _foldable(filters), None, 2
+    if constant:
+        kernel, width = math.prod(constant.shape[2 - rank :]), constant.shape[1 - rank]
+        height, rest = divmod(constant.size, max(groups, 1) * width * kernel)
+        weights = None if rest else Weights(constant, (groups, height, width, kernel), transposed)
+    border = transposed or padded
+    pointwise = kernel == 1 and not border and not strided
+    return ops.Linear(
+        weights, 1 - rank, 1 - rank, convolution=True, border=border, pointwise=pointwise
+    )
+
+
+def matrix_weights(matrix: Value, inputs_first: bool) -> Weights | None:
+    constant = _foldable(matrix)
+    if constant is None or len(constant.shape) != 2:
+        return None
+    return Weights(constant, (1, constant.shape[0], constant.shape[1], 1), inputs_first)
+
+
+def matrix_product(
+    left: Value, right: Value, transpose_left: bool = False, transpose_right: bool = False
+) -> tuple[ops.Op, list[Value]]:
+    """A MatMul is a layer if either side is a fixed matrix."""
+    if right.fixed and right.rank == 2:
+        weights = matrix_weights(right, inputs_first=not transpose_right)
+        layer = ops.Linear(weights, -2 if transpose_left and left.rank != 1 else -1, -1)
+        return layer, [left] if weights else [left, right]
+    if left.fixed and left.rank == 2 and (right.rank or 0) > 1:
+        weights = matrix_weights(left, inputs_first=transpose_left)
+        layer = ops.Linear(weights, -1 if transpose_right else -2, -2, weights_slot=0)
+        return layer, [right] if weights else [right, left]
+    if right.rank == 2 and right.producer is None:
+        return ops.Linear(None, -1, -1), [left, right]
+    return ops.Product(), [left, right]

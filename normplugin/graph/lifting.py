@@ -1,0 +1,175 @@
+"""Adds a model's nodes to a graph, evaluating constants so that rules never see their spelling."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from normplugin.graph import ops
+from normplugin.graph.nodes import Graph, Node, Value
+from normplugin.graph.shapes import infer_dtype, infer_shape, settle
+from normplugin.graph.tensors import SMALL, Array, Constant, DType, count, is_float
+
+_ARITHMETIC: dict[str, Callable[..., Any]] = {
+    "add": np.add,
+    "sub": np.subtract,
+    "mul": np.multiply,
+    "div": lambda a, b: a / b if is_float(a.dtype) else np.trunc(a / b),
+    "pow": np.power,
+    "min": np.minimum,
+    "max": np.maximum,
+    "sqrt": np.sqrt,
+    "neg": np.negative,
+    "abs": np.abs,
+    "reciprocal": np.reciprocal,
+    "floor_mod": np.mod,
+}
+
+
+def constant_value(constant: Constant, native: Any = None) -> Value:
+    return Value(constant.stored, constant.shape, native, constant, fixed=True)
+
+
+def lift_node(
+    graph: Graph, op: ops.Op, inputs: list[Value], outputs: list[Value], name: str, native: Any
+) -> None:
+    """Add one node. Its outputs come with whatever type and shape the adapter knows."""
+    for value in outputs[1:]:
+        value.shape = settle(value.shape)
+    if outputs:
+        output = outputs[0]
+        if output.dtype is None:
+            output.dtype = infer_dtype(op, inputs)
+        output.shape = settle(infer_shape(op, inputs), output.shape)
+        if not isinstance(op, ops.Opaque) and _evaluate(op, inputs, output):
+            return
+    node = Node(op, inputs, outputs, name, native, spelling=(op.label,))
+    fixed = bool(inputs) and all(value.fixed for value in inputs) and op != ops.Opaque(random=True)
+    for value in outputs:
+        value.producer, value.fixed = node, fixed
+    graph.attach(node)
+
+
+def _evaluate(op: ops.Op, inputs: Sequence[Value], output: Value) -> bool:
+    """Work out a constant, or the named sizes in a shape tensor. True if the output is constant."""
+    if isinstance(op, ops.ShapeOf):
+        shape = inputs[0].shape
+        sizes = None if shape is None else np.array(shape[op.start : op.end], object)
+    elif inputs[0].constant is None and inputs[0].sizes is None and not isinstance(op, ops.Concat):
+        return False
+    elif all(value.constant for value in inputs) or _is_static_view(op, inputs[0], output):
+        output.constant = _constant(op, inputs, output)
+        output.fixed = output.constant is not None
+        if output.constant:
+            output.shape = output.constant.shape
+        return output.fixed
+    else:
+        sizes = _sizes(op, inputs, output)
+    if sizes is None:
+        return False
+    output.shape = sizes.shape
+    if all(isinstance(size, int) for size in sizes.flat):
+        output.constant, output.fixed = Constant.of(sizes.astype(output.dtype)), True
+    else:
+        output.sizes = sizes
+    return output.fixed
+
+
+def _is_static_view(op: ops.Op, source: Value, output: Value) -> bool:
+    """However the target of a Reshape is computed, knowing the result's shape is enough."""
+    return isinstance(op, ops.Reshape) and bool(source.constant) and count(output.shape) is not None
+
+
+def _constant(op: ops.Op, inputs: Sequence[Value], output: Value) -> Constant | None:
+    constants = [value.constant for value in inputs if value.constant]
+    source, dtype, size = constants[0], output.dtype, count(output.shape)
+    if dtype is None or (isinstance(op, ops.Cast) and _dequantizes(source.stored, dtype)):
+        return None
+    stored = dtype
+    is_view = isinstance(op, ops.Reshape | ops.Transpose | ops.Cast | ops.Identity)
+    if is_view and is_float(dtype) and is_float(source.stored):
+        stored = min(source.stored, dtype, key=lambda kind: kind.itemsize)
+    if source.size > SMALL and is_view and size is not None:
+        shape = tuple(map(int, output.shape or ()))
+        if isinstance(op, ops.Cast) and stored == source.stored:
+            return source
+        order = op.order if isinstance(op, ops.Transpose) else range(len(source.shape))
+        return Constant(
+            shape,
+            stored,
+            lambda: source.load().transpose(order).reshape(shape).astype(stored, copy=False),
+        )
+    if any(constant.size > SMALL for constant in constants) or (size or 0) > SMALL:
+        return None
+    if any(_dequantizes(constant.stored, dtype) for constant in constants):
+        return None
+    result = _compute(op, [constant.load() for constant in constants], output)
+    return None if result is None else Constant.of(result.astype(dtype), stored)
+
+
+def _dequantizes(source: DType, target: DType) -> bool:
+    return is_float(target) and not is_float(source) and (source.itemsize <= 2)
+
+
+def _sizes(op: ops.Op, inputs: Sequence[Value], output: Value) -> Array | None:
+    if output.dtype is None or output.dtype.kind != "i" or output.dtype.itemsize < 4:
+        return None
+    if isinstance(op, ops.Elementwise | ops.Range | ops.Reduce):
+        return None
+    arrays = []
+    for at, value in enumerate(inputs):
+        size = count(value.shape)
+        if size is None or size > 64 or (at and not value.constant and op.label != "concat"):
+            return None
+        if value.constant:
+            array = value.constant.load()
+            arrays.append(array if at and op.label != "concat" else array.astype(object))
+        elif value.sizes is not None:
+            arrays.append(value.sizes)
+        else:
+            arrays.append(np.full(tuple(map(int, value.shape or ())), None, object))
+    return _compute(op, arrays, output)
+
+
+def _compute(op: ops.Op, arrays: list[Array], output: Value) -> Array | None:
+    try:
+        with np.errstate(all="ignore"):
+            result = _apply(op, arrays, output)
+    except (IndexError, ValueError, TypeError, ZeroDivisionError):
+        return None  # An invalid node is the runtime's to report.
+    return (
+        None if result is None else np.asarray(result, object if arrays[0].dtype == "O" else None)
+    )
+
+
+def _apply(op: ops.Op, arrays: list[Array], output: Value) -> Any:
+    x = arrays[0]
+    shape = None if count(output.shape) is None else tuple(map(int, output.shape or ()))
+    match op:
+        case ops.Cast() | ops.Identity():
+            return x
+        case ops.Reshape() if shape is not None:
+            return x.reshape(shape)
+        case ops.Expand() if shape is not None:
+            return np.broadcast_to(x, shape)
+        case ops.Transpose(order):
+            return x.transpose(order)
+        case ops.Concat(axis):
+            return np.concatenate(arrays, axis)
+        case ops.Gather(axis):
+            return x.take(arrays[1], axis)
+        case ops.Slice(cuts):
+            index = [slice(None)] * x.ndim
+            for axis, cut in cuts:
+                index[axis] = cut
+            return x[tuple(index)]
+        case ops.Range():
+            start, stop, step = (array.item() for array in arrays)
+            return np.arange(start, stop, step) if abs((stop - start) / step) <= 64 else None
+        case ops.Reduce("prod", axes, keep):
+            return x.prod(axes, keepdims=keep)
+        case ops.Elementwise(kind) if kind in _ARITHMETIC and len(arrays) <= 2:
+            return _ARITHMETIC[kind](*arrays)
+    return None

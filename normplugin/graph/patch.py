@@ -1,0 +1,173 @@
+"""Patches, and the one function that checks and applies them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from normplugin.graph import ops
+from normplugin.graph.nodes import Graph, Node, Value
+from normplugin.graph.shapes import SHAPE_PRESERVING
+from normplugin.graph.tensors import Array, DType, dtype_name, fits_type, is_float, largest
+
+
+@dataclass(frozen=True)
+class Refusal:
+    reason: str
+
+
+@dataclass(frozen=True)
+class Patch:
+    """What a rule wants done.
+
+    ``ops`` gives nodes another op, and ``inputs`` other inputs. ``values`` hands the readers of
+    each key to another value, which also takes over its name if ``renames``. A patch that is
+    ``as_is`` only names what the model's nodes already compute, and leaves them as they are.
+    """
+
+    ops: dict[Node[Any], ops.Op] = field(default_factory=dict)
+    inputs: dict[Node[Any], list[Value]] = field(default_factory=dict)
+    values: dict[Value, Value] = field(default_factory=dict)
+    as_is: bool = False
+    renames: bool = True
+    summary: str = ""
+
+    @classmethod
+    def naming(cls, node: Node[Any], op: ops.Op, x: Value) -> Patch:
+        """``node``'s output is ``op`` applied to ``x``."""
+        return cls({node: op}, {node: [x]}, as_is=True)
+
+
+def apply(graph: Graph, patch: Patch) -> Refusal | None:
+    """Apply a patch whole, or refuse it whole."""
+    fresh = fresh_nodes(graph, patch.values.values())
+    for old, new in patch.values.items():
+        assert _interchangeable(old, new), "a patch must keep types and shapes"
+    assert not (patch.as_is and graph.changed), "recognition comes before any rewrite"
+    if not patch.as_is:
+        edits = [*patch.ops.items(), *((node, node.op) for node in fresh)]
+        for node, op in edits:
+            if (dtype := _type_exceeded(node, op, fresh)) is not None:
+                return Refusal(f"the new constants would overflow or underflow {dtype_name(dtype)}")
+        graph.changed = True
+    # Those that the patch brings keep reading the old value: that is how it inserts a node.
+    moves = [(old, new, list(old.readers)) for old, new in patch.values.items()]
+    for node in fresh:
+        graph.attach(node)
+    for node, op in patch.ops.items():
+        _edit(graph, node, op, patch.inputs.get(node, node.inputs), patch.as_is)
+    for old, new, readers in moves:
+        _hand_over(old, new, readers)
+        graph.retired[old] = patch.renames
+    _collect(graph, list(patch.values))
+    return None
+
+
+def fresh_nodes(graph: Graph, values: Iterable[Value]) -> dict[Node[Any], None]:
+    """The nodes behind ``values`` that are not in the graph yet."""
+    found: dict[Node[Any], None] = {}
+    pending = list(values)
+    while pending:
+        node = pending.pop().producer
+        if node and node not in graph.nodes and node not in found:
+            found[node] = None
+            pending += node.inputs
+    return found
+
+
+def _interchangeable(old: Value, new: Value) -> bool:
+    if old.dtype is not None and new.dtype is not None and old.dtype != new.dtype:
+        return False
+    if old.shape is None or new.shape is None:
+        return True
+    sizes = ((old.size(axis), new.size(axis)) for axis in range(len(old.shape)))
+    return old.rank == new.rank and all(None in pair or pair[0] == pair[1] for pair in sizes)
+
+
+def _type_exceeded(node: Node[Any], op: ops.Op, fresh: dict[Node[Any], None]) -> DType | None:
+    """The type that cannot hold the op's constants, if there is one."""
+    dtype = node.output.dtype
+    if dtype is None or not is_float(dtype):
+        return None
+    scale: Array | None = None
+    shift: Array | None = None
+    match op:
+        case ops.Affine(scale, shift) | ops.Norm(scale=scale, bias=shift):
+            pass
+        case ops.Linear(weights, bias=shift):
+            if weights and weights.changed and not weights.survive_rounding():
+                return weights.source.stored
+    if scale is not None and not fits_type(scale, dtype):
+        return dtype
+    if shift is not None and not np.abs(shift).max(initial=0) <= largest(dtype):
+        return dtype
+    for value in node.inputs if node in fresh else ():
+        if value.native is None and value.constant and not np.isfinite(value.constant.load()).all():
+            return value.dtype
+    return None
+
+
+def _edit(graph: Graph, node: Node[Any], op: ops.Op, inputs: list[Value], as_is: bool) -> None:
+    released = list(node.reads)
+    absorbed = _between(released, inputs)
+    for value in released:
+        value.readers.pop(node, None)
+    node.op, node.inputs, node.dirty = op, inputs, not as_is
+    node.spelling = tuple(sorted(word for part in (node, *absorbed) for word in part.spelling))
+    graph.attach(node)
+    removed = _collect(graph, released)
+    if as_is:
+        # The model's own nodes go on reading these, though no node of ours shows it.
+        for value in [*released, *(value for gone in removed for value in gone.reads)]:
+            if value.readers and value not in inputs and not value.fixed:
+                value.pinned = True
+
+
+def _between(ends: list[Value], starts: list[Value]) -> list[Node[Any]]:
+    """The nodes that compute ``ends`` from ``starts``, leaving out shape arithmetic."""
+    found: dict[Node[Any], None] = {}
+    pending = list(ends)
+    while pending:
+        value = pending.pop()
+        node = value.producer
+        if node and node not in found and value not in starts and is_float(value.dtype):
+            found[node] = None
+            pending += node.reads
+    return list(found)
+
+
+def _hand_over(old: Value, new: Value, readers: list[Node[Any]]) -> None:
+    for reader in readers:
+        if times := old.readers.pop(reader, 0):
+            reader.inputs = [new if value is old else value for value in reader.inputs]
+            new.readers[reader] += times
+    new.pinned, old.pinned = new.pinned or old.pinned, False
+    old.replacement = new
+
+
+def _collect(graph: Graph, values: list[Value]) -> list[Node[Any]]:
+    """Remove the nodes that nothing reads any more."""
+    removed = []
+    pending = list(values)
+    while pending:
+        node = pending.pop().producer
+        if node is None or node not in graph.nodes:
+            continue
+        if any(value.readers or value.pinned for value in node.outputs):
+            continue
+        del graph.nodes[node]
+        removed.append(node)
+        for value in node.reads:
+            value.readers.pop(node, None)
+        pending += node.reads
+        output = node.output
+        same = isinstance(node.op, SHAPE_PRESERVING) or (
+            isinstance(node.op, ops.Affine) and node.op.keeps(node.input.shape)
+        )
+        if same and output.replacement is None:
+            output.twin = node.input
+            graph.retired.setdefault(output, False)
+    return removed

@@ -1,0 +1,114 @@
+"""Weights with pending factors, so that any number of folds round once and hold no copy."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from normplugin.graph.tensors import Array, Constant, largest, precision, tiniest
+
+_CHUNK = 1 << 20
+
+
+@dataclass(frozen=True, eq=False)
+class Weights:
+    """A constant seen as [group, output, input, kernel], or as [group, input, output, kernel]."""
+
+    source: Constant
+    blocks: tuple[int, int, int, int]
+    inputs_first: bool = False
+    output_scale: Array = field(default_factory=lambda: np.ones(1))
+    input_scale: Array = field(default_factory=lambda: np.ones(1))
+    inputs_reversed: bool = False
+
+    @property
+    def groups(self) -> int:
+        return self.blocks[0]
+
+    @property
+    def outputs(self) -> int:
+        return self.groups * self.blocks[2 if self.inputs_first else 1]
+
+    @property
+    def inputs(self) -> int:
+        return self.groups * self.blocks[1 if self.inputs_first else 2]
+
+    @property
+    def changed(self) -> bool:
+        scaled = (self.output_scale != 1).any() or (self.input_scale != 1).any()
+        return bool(scaled or self.inputs_reversed)
+
+    def scale_outputs(self, scale: Array) -> Weights:
+        return replace(self, output_scale=self.output_scale * scale.ravel())
+
+    def scale_inputs(self, scale: Array) -> Weights:
+        return replace(self, input_scale=self.input_scale * scale.ravel())
+
+    def reverse_inputs(self) -> Weights:
+        assert self.groups == 1
+        flipped = not self.inputs_reversed
+        return replace(self, input_scale=self.input_scale[::-1], inputs_reversed=flipped)
+
+    def response(self, level: Array) -> Array:
+        """What each output channel gives when each input channel is ``level`` everywhere."""
+        probe = self.scale_inputs(level)
+        if not self.inputs_first:
+            return np.concatenate([chunk.sum(axis=(1, 2)) for _, chunk in probe._chunks()])
+        assert self.groups == 1
+        return np.sum([chunk.sum(axis=(0, 2)) for _, chunk in probe._chunks()], axis=0)
+
+    def rounded(self, out: Array | None = None) -> Array:
+        """The new weights, in the source's shape and stored type."""
+        if out is None:
+            out = np.empty(self.source.shape, self.source.stored)
+        rows = out.reshape(-1, *self.blocks[2:])
+        for start, chunk in self._chunks():
+            rows[start : start + len(chunk)] = chunk
+        return out
+
+    def survive_rounding(self) -> bool:
+        """Whether the stored type holds the new weights without overflow or underflow."""
+        stored = self.source.stored
+        scales = (self.output_scale, self.input_scale)
+        if stored.itemsize >= 4 and all(1e-6 < np.abs(scale).max() < 1e6 for scale in scales):
+            # Far from both ends of the range, unless the weights already are at one of them.
+            source = self.source.load()
+            peak = max(float(source.max(initial=0)), -float(source.min(initial=0)))
+            if 1e-20 < peak < 1e20:
+                return True
+        rows, columns = [], np.zeros(self.blocks[2])
+        for _, chunk in self._chunks():
+            peaks = np.abs(chunk).max(axis=2)
+            rows.append(peaks.max(axis=1))
+            columns = np.maximum(columns, peaks.max(axis=0))
+        by_row = np.concatenate(rows)
+        by_output, by_input = (columns, by_row) if self.inputs_first else (by_row, columns)
+        # Only a channel that we scale can lose digits that it had before.
+        touched = [by_output.max(keepdims=True)]
+        if precision(stored) > 1e-6:
+            touched += [p for p, s in zip((by_output, by_input), scales, strict=True) if s.size > 1]
+        levels = np.concatenate(touched)
+        too_small = (levels > 0) & (levels < tiniest(stored))
+        return bool(levels.max() <= largest(stored) and not too_small.any())
+
+    def _chunks(self) -> Iterator[tuple[int, Array]]:
+        """The new weights in float64, a few rows at a time, with groups and rows as one axis."""
+        groups, height, width, kernel = self.blocks
+        source = self.source.load().reshape(groups * height, width, kernel)
+        by_row, by_column = self.output_scale, self.input_scale
+        if self.inputs_first:
+            by_row, by_column = by_column, by_row
+        if self.inputs_reversed:
+            source = source[::-1] if self.inputs_first else source[:, ::-1]
+        by_row = np.broadcast_to(by_row, groups * height)
+        by_column = np.broadcast_to(by_column, groups * width).reshape(groups, width)
+        step = max(1, _CHUNK // (width * kernel))
+        for start in range(0, len(source), step):
+            rows = np.arange(start, min(start + step, len(source)))
+            chunk = source[start : start + step].astype(np.float64)
+            if (by_column != 1).any():
+                chunk *= by_column[rows // height, :, None]
+            chunk *= by_row[rows, None, None]
+            yield start, chunk

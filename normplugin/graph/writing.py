@@ -1,0 +1,79 @@
+"""Writes back what changed in a graph, and nothing else."""
+
+from __future__ import annotations
+
+from graphlib import TopologicalSorter
+from typing import Any, Protocol
+
+from normplugin.graph.nodes import Graph, Node, Value
+
+
+class Editor(Protocol):
+    """An adapter's hands on its own copy of the model."""
+
+    def readers(self, native: Any, shape_only: bool) -> Any:
+        """Who reads this tensor now, or only its shape."""
+
+    def retype(self, value: Value, order: tuple[int, ...] | None) -> None:
+        """Give a model input, or a view of it, this value's type, and reorder its axes."""
+
+    def constant(self, value: Value) -> Any: ...
+
+    def emit(self, node: Node[Any], inputs: list[Any]) -> Any:
+        """Write one op, and return its output."""
+
+    def redirect(self, old: Any, readers: Any, new: Any, rename: bool) -> None: ...
+
+    def finish(self) -> None:
+        """Remove what is no longer read."""
+
+
+def write_back(graph: Graph, editor: Editor) -> None:
+    dirty = [node for node in graph.nodes if node.dirty]
+    stale = {node.output: True for node in dirty if node.output.native is not None}
+    stale |= {
+        value: renames for value, renames in graph.retired.items() if value.native is not None
+    }
+    moves = []
+    for old, renames in stale.items():
+        new, shape_only = _successor(graph, old)
+        if new is not None:
+            readers = editor.readers(old.native, shape_only)
+            moves.append((old, old.native, readers, new, renames and not shape_only))
+    for value, axes in graph.retyped.items():
+        editor.retype(value, axes)
+
+    def current(node: Node[Any]) -> list[Value]:
+        # A ShapeOf is no reader, so it was not told when its input went away.
+        return node.inputs if node.reads else [_successor(graph, node.input)[0] or node.input]
+
+    order = TopologicalSorter(
+        {
+            node: [v.producer for v in current(node) if v.producer and v.producer.dirty]
+            for node in dirty
+        }
+    )
+    for node in order.static_order():
+        inputs = current(node)
+        for value in inputs:
+            if value.native is None:
+                value.native = editor.constant(value)
+        node.output.native = editor.emit(node, [value.native for value in inputs])
+    # Of several names that arrive at one tensor, the last in the model's order stays.
+    for _, native, readers, new, rename in moves:
+        editor.redirect(native, readers, new.native, rename and new.producer is not None)
+    editor.finish()
+
+
+def _successor(graph: Graph, value: Value) -> tuple[Value | None, bool]:
+    """What stands in for a value at the end, and whether it does so only for its shape."""
+    shape_only = False
+    while True:
+        if value.replacement is not None:
+            value = value.replacement
+        elif value.producer is None or value.producer in graph.nodes:
+            return value, shape_only
+        elif value.twin is not None:
+            value, shape_only = value.twin, True
+        else:
+            return None, True

@@ -1,0 +1,1 @@
+"""Puts input normalization into a graph, and takes it out."""

@@ -1,0 +1,56 @@
+"""Inserts a step between an input and its readers."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from normplugin.errors import NormpluginError
+from normplugin.graph import ops
+from normplugin.graph.nodes import Graph, Value
+from normplugin.graph.patch import Patch, apply
+from normplugin.graph.tensors import DTYPES, F32, DType, fits_type
+from normplugin.graph.terms import Term
+from normplugin.inputs.record import Step
+
+
+def insert(graph: Graph, name: str, step: Step, declared: bool = False) -> None:
+    """With ``declared`` the numbers are written as Sub and Div, instead of an Affine to fold."""
+    old = graph.inputs[name]
+    fed_order = tuple(np.argsort(step.order).tolist()) if step.order else None
+    x = Term(retype(graph, name, np.dtype(DTYPES.get(step.fed_dtype, step.fed_dtype)), fed_order))
+    # Raw values may not fit a narrow network's type before they are normalized.
+    mean, std = step.constants()
+    assert old.dtype is not None
+    narrows = old.dtype.itemsize < 4 and step.fed_dtype == "f32"
+    exceeds = old.dtype.itemsize == 2 and not all(fits_type(a, old.dtype) for a in (mean, 1 / std))
+    # Cast comes first: some targets allow uint8 only as the network's input.
+    x = x.cast(F32 if narrows or exceeds else old.dtype)
+    if step.order:
+        x = x.apply(ops.Transpose(step.order))
+    if step.swap:
+        x = x.apply(ops.Flip(step.axis_from_end, 3))
+    affine = step.affine()
+    if declared:
+        x = x - mean if mean.any() else x
+        x = x / std if (std != 1).any() else x
+    elif affine.scales or affine.shifts:
+        x = x.apply(affine)
+    if x.value.producer:
+        x.value.producer.name = name
+    replace_start(graph, old, x.cast(old.dtype).value)
+
+
+def retype(
+    graph: Graph, name: str, dtype: DType | None, order: tuple[int, ...] | None = None
+) -> Value:
+    """A new value for a model input, which keeps its name and place."""
+    old = graph.inputs[name]
+    shape = tuple(old.shape[axis] for axis in order) if order and old.shape else old.shape
+    new = graph.inputs[name] = Value(dtype, shape, old.native, is_input=True)
+    graph.retyped[new] = order
+    return new
+
+
+def replace_start(graph: Graph, old: Value, new: Value) -> None:
+    if refusal := apply(graph, Patch(values={old: new}, renames=False)):
+        raise NormpluginError(f"{refusal.reason}; check the mean, std and rescale")

@@ -1,0 +1,228 @@
+"""Reads the normalization at an input, and removes it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from normplugin.errors import NormpluginError
+from normplugin.graph import ops
+from normplugin.graph.nodes import Graph, Node, Value
+from normplugin.graph.ops import Affine
+from normplugin.graph.patch import Refusal
+from normplugin.graph.shapes import same_shape
+from normplugin.graph.tensors import DTYPES, along, dtype_name, is_float
+from normplugin.graph.terms import Term
+from normplugin.inputs.baking import replace_start, retype
+from normplugin.inputs.channels import channel_axis
+from normplugin.inputs.record import Step
+from normplugin.normalization import Normalization
+from normplugin.rules import movement
+from normplugin.rules.folds import compose
+
+_MAX_NODES = 32
+_SHARED = Refusal("the raw input is also read elsewhere")
+
+
+@dataclass
+class Prefix:
+    """The nodes at the start of an input, and the Affine that they amount to at their ``end``."""
+
+    end: Value
+    nodes: list[Node[Any]] = field(default_factory=list)
+    affine: Affine = field(default_factory=Affine)
+
+    def extended(self) -> Prefix | None:
+        """With one more node, if that only casts, rearranges, scales or shifts."""
+        node = self.end.sole_reader
+        if len(self.nodes) >= _MAX_NODES:
+            return None
+        if node is None or node.input is not self.end:
+            return self._split_by_channel()
+        op, affine = node.op, None
+        if isinstance(op, Affine) and op.keeps(self.end.shape) and op.scale.all():
+            affine = self.affine.then(op).compact()
+        elif isinstance(op, ops.Cast) and is_float(op.dtype) and not self.count(Affine):
+            affine = self.affine
+        elif isinstance(op, movement.VIEWS):
+            affine = movement.after(node, 0, self.affine)
+        return None if affine is None else Prefix(node.output, [*self.nodes, node], affine)
+
+    def _split_by_channel(self) -> Prefix | None:
+        """torchvision's ``transform_input``: each channel is picked, scaled and concatenated."""
+        branches = [_branch(reader) for reader in self.end.readers]
+        joins = {branch[2].sole_reader for branch in branches if branch}
+        join = joins.pop() if len(joins) == 1 and all(branches) else None
+        if self.end.pinned or join is None or not isinstance(join.op, ops.Concat):
+            return None
+        rank, by_end = self.end.rank or 1, {branch[2]: branch for branch in branches if branch}
+        ordered = [by_end.get(value) for value in join.inputs]
+        axis = join.op.axis % rank
+        picks = [(axis, index) for index in range(self.end.size(axis) or 0)]
+        if [b and b[0] for b in ordered] != picks or not same_shape(
+            join.output.shape, self.end.shape
+        ):
+            return None
+        affines = [branch[1] for branch in ordered if branch]
+        scale = along([affine.scale.item() for affine in affines], axis - rank)
+        shift = along([affine.shift.item() for affine in affines], axis - rank)
+        both = self.affine.then(Affine(scale, shift)).compact()
+        stand_in = Node(Affine(scale, shift), [self.end], [join.output], join.name)
+        return Prefix(join.output, [*self.nodes, stand_in], both) if scale.all() else None
+
+    def count(self, kind: type[ops.Op]) -> int:
+        return sum(isinstance(node.op, kind) for node in self.nodes)
+
+    def at_input(self) -> Affine | None:
+        affine = self.affine
+        for node in reversed(self.nodes):
+            if isinstance(node.op, movement.VIEWS):
+                moved = movement.before(node, affine)
+                if moved is None:
+                    return None
+                affine = moved[0]
+        return affine
+
+
+def _branch(node: Node[Any]) -> tuple[tuple[int, int], Affine, Value] | None:
+    """Which (axis, index) a branch picks, what it does to that channel, and where it ends."""
+    rank = node.input.rank or 1
+    match node.op:
+        case ops.Gather(axis) if len(indices := node.inputs[1].ints() or ()) == 1:
+            index = indices[0]
+        case ops.Slice(((axis, cut),)) if (
+            len(picked := range(node.input.size(axis) or 0)[cut]) == 1
+        ):
+            index = picked[0]
+        case _:
+            return None
+    value, affine = node.output, Affine()
+    while (reader := value.sole_reader) and isinstance(reader.op, Affine | ops.Reshape):
+        if isinstance(reader.op, Affine):
+            affine = affine.then(reader.op)
+        elif reader.op.how != "unsqueeze" or [a % rank for a in reader.op.axes] != [axis % rank]:
+            return None
+        value = reader.output
+    return None if affine.axes else ((axis % rank, index), affine, value)
+
+
+def find(x: Value, declared_axis: int | None) -> tuple[Prefix, Step] | Refusal | None:
+    """The longest run of nodes at an input that is a mean and std per channel."""
+    found: tuple[Prefix, Step] | Refusal | None = None
+    last = Prefix(x)
+    while prefix := last.extended():
+        last = prefix
+        if not isinstance(prefix.nodes[-1].op, Affine):
+            continue
+        affine = prefix.at_input()
+        if affine is None or len(affine.axes) > 1:
+            return found or Refusal(
+                "its constants vary along more than one axis, as a mean image does"
+            )
+        found = prefix, _step(x, prefix, affine, declared_axis)
+    if found is None and any(_leads_to_affine(reader) for reader in last.end.readers):
+        return (
+            _SHARED if not last.end.sole_reader else Refusal("it has a zero scale, or broadcasts")
+        )
+    return found
+
+
+def _leads_to_affine(node: Node[Any]) -> bool:
+    while isinstance(node.op, (ops.Cast, *movement.VIEWS)) and node.output.sole_reader:
+        node = node.output.sole_reader
+    return isinstance(node.op, Affine)
+
+
+def _step(x: Value, prefix: Prefix, affine: Affine, declared_axis: int | None) -> Step:
+    if affine.axes and x.rank:
+        axis: int | None = min(affine.axes) + x.rank
+    else:
+        axis = channel_axis(x, declared_axis, -1)
+    channels = (x.size(axis) if axis is not None else None) or 1
+    inverse = affine.inverse()
+    mean, std = (np.broadcast_to(a.ravel() + 0.0, channels) for a in (inverse.shift, inverse.scale))
+    dtype, fed_dtype = dtype_name(prefix.end.dtype) or "f32", dtype_name(x.dtype) or "f32"
+    normalization = Normalization(mean, std, 1, origin="the model's graph")
+    return Step("moved", normalization, dtype, fed_dtype, x.rank, axis, axis)
+
+
+def remove_found(graph: Graph, name: str, prefix: Prefix, remainder: Affine) -> None:
+    """Keep the prefix's rearranging, and drop its cast and its numbers."""
+    old, dtype = graph.inputs[name], prefix.end.dtype
+    for value in (old, *(node.output for node in prefix.nodes)):
+        if value.dtype != dtype and value is not old:
+            graph.retyped[value] = None
+        value.dtype = dtype
+    for node in reversed(prefix.nodes):
+        if not isinstance(node.op, movement.VIEWS):
+            _finish(graph, node.output, Term(node.input))
+    replace_start(graph, old, _with(Term(retype(graph, name, dtype)), remainder).value)
+
+
+def remove_recorded(graph: Graph, name: str, step: Step, remainder: Affine) -> None:
+    """Replace what is left of the step by that, times the step's inverse.
+
+    Whatever had been folded into weights is thereby undone, and folds back out of them.
+    """
+    old = graph.inputs[name]
+    prefix = _rest_of(step, name, old)
+    x = Term(retype(graph, name, DTYPES[step.dtype], step.order)).cast(prefix.end.dtype)
+    inverse = remainder.then(step.affine().inverse())
+    if step.swap != bool(prefix.count(ops.Flip) % 2):
+        x = x.apply(ops.Flip(step.axis_from_end, 3))
+        flipped = (
+            np.flip(a, step.axis_from_end) if a.size > 1 else a
+            for a in (inverse.scale, inverse.shift)
+        )
+        inverse = Affine(*flipped)
+    x = _with(x, compose(inverse, prefix.affine, prefix.end.dtype).compact())
+    for node in prefix.nodes:
+        if isinstance(node.op, ops.Transpose):
+            node.output.twin, graph.retired[node.output] = x.value, False
+    _finish(graph, prefix.end, x)
+
+
+def _rest_of(step: Step, name: str, x: Value) -> Prefix:
+    """The longest prefix that ends in the network's layout."""
+    wanted = [step.order] if step.order else []
+    shape = tuple(x.shape[axis] for axis in step.order) if step.order and x.shape else x.shape
+    best, prefix = None, Prefix(x)
+    while True:
+        orders = [node.op.order for node in prefix.nodes if isinstance(node.op, ops.Transpose)]
+        flips = [node for node in prefix.nodes if isinstance(node.op, ops.Flip)]
+        if len(orders) > len(wanted) or len(flips) > step.swap:
+            break
+        reshaped = prefix.count(ops.Reshape) and not same_shape(prefix.end.shape, shape)
+        typed = is_float(prefix.end.dtype) or step.dtype == "u8"
+        if orders == wanted and typed and not reshaped:
+            best = prefix
+        if (longer := prefix.extended()) is None:
+            break
+        prefix = longer
+    if best is None:
+        raise NormpluginError(
+            f"input {name!r} no longer starts with the recorded step, so the model was edited "
+            "after baking; start again from the original"
+        )
+    return best
+
+
+def one_scale(step: Step) -> tuple[Step, Affine]:
+    """Split a step into one with a single std, and the per-channel factor that is left."""
+    plain = step.normalization.in_input_units()
+    common = plain.std[0] if len(set(plain.std)) == 1 else float(np.mean(np.abs(plain.std)))
+    outside = Normalization(plain.mean, common, 1, plain.color, origin=plain.origin)
+    remainder = Affine(np.asarray(common / step.constants()[1])).compact()
+    return replace(step, normalization=outside), remainder
+
+
+def _with(x: Term, affine: Affine) -> Term:
+    return x.apply(affine) if affine.scales or affine.shifts else x
+
+
+def _finish(graph: Graph, end: Value, x: Term) -> None:
+    if end.pinned:
+        x = x.apply(ops.Identity())
+    replace_start(graph, end, x.value)

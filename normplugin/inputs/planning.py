@@ -1,0 +1,170 @@
+"""Turns a request to bake into one checked step per input."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import TypeAlias, TypeVar
+
+import numpy as np
+
+from normplugin.errors import NormpluginError
+from normplugin.graph.nodes import Value
+from normplugin.graph.shapes import settle
+from normplugin.graph.tensors import DTYPES, dtype_name, is_float
+from normplugin.inputs.channels import channel_axis, first_convolution
+from normplugin.inputs.record import Step
+from normplugin.normalization import InputFormat, Normalization
+
+T = TypeVar("T")
+PerInput: TypeAlias = T | Mapping[str, T] | None
+
+_IDENTITY = Normalization()
+
+
+@dataclass(frozen=True)
+class Request:
+    normalization: Normalization = _IDENTITY
+    fed: InputFormat = InputFormat()  # noqa: RUF009 (frozen)
+    channel_axis: int | None = None
+    reverse_channels: bool = False
+
+    def is_met_by(self, step: Step) -> bool:
+        ours, theirs = self.normalization.in_input_units(), step.normalization.in_input_units()
+        counts = {len(ours.mean), len(theirs.mean)} - {1}
+        return (
+            len(counts) <= 1
+            and np.allclose([ours.mean, ours.std], [theirs.mean, theirs.std], 1e-6, 0)
+            and ours.color in (None, theirs.color)
+            and (self.fed.dtype or step.dtype) == step.fed_dtype
+            and (self.fed.layout or step.layout) == step.fed.layout
+            and (self.fed.color == step.fed_color if self.fed.color else not step.swap)
+        )
+
+
+def requests_by_input(
+    inputs: Mapping[str, Value],
+    baked: Mapping[str, Step],
+    normalization: PerInput[Normalization],
+    input_format: PerInput[InputFormat],
+) -> dict[str, Request]:
+    """A value given without a name goes to the inputs that are named, else to the image."""
+    given = {"normalization": (normalization, Normalization), "fed": (input_format, InputFormat)}
+    names = [name for value, _ in given.values() if isinstance(value, Mapping) for name in value]
+    for name in names:
+        if name not in inputs:
+            raise NormpluginError(
+                f"the model has no input {name!r}; its inputs are {_list(inputs)}"
+            )
+    if not names and not any(value for value, _ in given.values()):
+        raise NormpluginError("nothing to bake; give a normalization, an input format or both")
+    requests = dict.fromkeys(names or [default_input(inputs, baked)], Request())
+    for field, (value, kind) in given.items():
+        for name in requests:
+            own = value.get(name) if isinstance(value, Mapping) else value
+            if own is not None and not isinstance(own, kind):
+                raise NormpluginError(
+                    f"expected {kind.__name__}, or a dict of them by input: {own!r}"
+                )
+            if own is not None:
+                requests[name] = replace(requests[name], **{field: own})  # type: ignore[arg-type]
+    return requests
+
+
+def default_input(inputs: Mapping[str, Value], baked: Mapping[str, Step]) -> str:
+    floats = [name for name, x in inputs.items() if is_float(x.dtype) or name in baked]
+    images = [name for name in floats if (inputs[name].rank or 0) >= 4]
+    for candidates in (list(inputs), floats, images):
+        if len(candidates) == 1:
+            return candidates[0]
+    raise NormpluginError(
+        f"say which input is meant, with --input or a dict by name; the inputs are {_list(inputs)}"
+    )
+
+
+def _list(inputs: Mapping[str, Value]) -> str:
+    return ", ".join(map(repr, inputs)) or "none"
+
+
+def plan(name: str, x: Value, request: Request, declared_axis: int | None) -> Step:
+    normalization, fed, dtype = request.normalization, request.fed, dtype_name(x.dtype)
+    is_identity = normalization.in_input_units() == Normalization(
+        np.zeros(len(normalization.mean)), 1, 1, normalization.color
+    )
+    if dtype not in DTYPES or not (
+        is_float(x.dtype) or (is_identity and fed.dtype in (None, dtype))
+    ):
+        raise NormpluginError(
+            f"input {name!r} is {dtype}, which cannot hold normalized values; "
+            "if the model normalizes it already, use extract first"
+        )
+    assert dtype
+    if x.pinned and not x.readers:
+        raise NormpluginError(f"no node of the main graph reads input {name!r}; choose another")
+    small = max(map(abs, normalization.mean + normalization.std)) <= 1
+    if fed.dtype == "u8" and normalization.rescale is None and small and not is_identity:
+        raise NormpluginError(
+            "mean and std look like 0..1 values, but uint8 pixels are 0..255; "
+            "give --rescale 1/255, or --rescale 1 if you mean it"
+        )
+    if fed.color and request.reverse_channels:
+        raise NormpluginError("give --color or --reverse_input_channels, not both")
+    if fed.color and not normalization.color:
+        color = "gray" if fed.color == "gray" else "rgb"
+        numbers = (normalization.mean, normalization.std, normalization.rescale)
+        normalization = Normalization(*numbers, color, origin=normalization.origin)
+    if fed.color and (fed.color == "gray") != (normalization.color == "gray"):
+        raise NormpluginError(
+            f"cannot convert {fed.color} to the model's {normalization.color}; convert it first"
+        )
+    swap = request.reverse_channels or fed.color not in (None, normalization.color)
+    axis = _axis(name, x, request, declared_axis, swap)
+    fed_axis = axis
+    if fed.layout and axis is not None and x.rank:
+        fed_axis = x.rank - 1 if fed.layout == "nhwc" else axis if axis <= 1 else 1
+    fed_color = fed.color or (None if swap else normalization.color)
+    return Step(
+        "baked", normalization, dtype, fed.dtype or dtype, x.rank, axis, fed_axis, fed_color, swap
+    )
+
+
+def _axis(name: str, x: Value, request: Request, declared: int | None, swap: bool) -> int | None:
+    normalization, given = request.normalization, request.channel_axis
+    values = len(normalization.mean)
+    convolution = first_convolution(x)
+    if x.shape is None and convolution:
+        x.shape = settle([None] * (1 - convolution[0]))
+    if given is not None and not -(x.rank or 0) <= given < (x.rank or 0):
+        raise NormpluginError(
+            f"input {name!r} has rank {x.rank}; --channel-axis {given} is outside"
+        )
+    wanted = 3 if swap else values
+    axis = channel_axis(x, declared if given is None else given, wanted if wanted > 1 else -1)
+    if axis is None:
+        varies = len(set(normalization.mean)) > 1 or len(set(normalization.std)) > 1
+        if varies or swap or request.fed.layout:
+            raise NormpluginError(
+                f"cannot tell which axis of input {name!r} {shape_text(x)} holds the "
+                f"{f'{wanted} ' * (wanted > 1)}channels; check the values, or give --channel-axis"
+            )
+        return None
+    assert x.shape is not None
+    channels = x.size(axis)
+    if channels is None and convolution and convolution[0] % len(x.shape) == axis:
+        channels = convolution[1]
+    if channels is not None and values not in (1, channels):
+        raise NormpluginError(
+            f"input {name!r} has {channels} channel(s) on axis {axis}, but {values} values were "
+            "given; give one value, or one per channel"
+        )
+    if swap and (values not in (1, 3) or channels not in (None, 3)):
+        raise NormpluginError(f"input {name!r} does not have 3 channels to swap; drop the colour")
+    if channels or wanted > 1:
+        x.shape = (*x.shape[:axis], channels or wanted, *x.shape[axis + 1 :])
+    return axis
+
+
+def shape_text(x: Value) -> str:
+    if x.shape is None:
+        return "[unknown rank]"
+    return f"[{', '.join(str(size) if isinstance(size, int) else '?' for size in x.shape)}]"

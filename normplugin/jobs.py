@@ -1,0 +1,186 @@
+"""What each verb does to a document."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from normplugin import driver
+from normplugin.document import Document
+from normplugin.errors import NormpluginError
+from normplugin.forms import Form, choose_forms, lowering
+from normplugin.graph.kinds import KINDS
+from normplugin.graph.nodes import Graph
+from normplugin.graph.ops import Affine
+from normplugin.graph.patch import Refusal
+from normplugin.inputs import baking, extraction, planning
+from normplugin.inputs.planning import PerInput
+from normplugin.inputs.record import Step
+from normplugin.normalization import InputFormat, Normalization, check_choice
+from normplugin.report import Entry, Report
+
+
+@dataclass(frozen=True)
+class BakeOrder:
+    """``skip_if_met``: a model whose record already says the same is passed on."""
+
+    normalization: PerInput[Normalization] = None
+    input_format: PerInput[InputFormat] = None
+    channel_axis: int | None = None
+    reverse_channels: bool = False
+    skip_if_met: bool = False
+
+
+def optimize(document: Document[Any], preferred: Mapping[str, Form] | None = None) -> Report:
+    report = Report(document.runtime)
+    if document.obstacle:
+        report.refusals.append(Entry("", "model", document.obstacle))
+        return report
+    graphs = document.graphs()
+    simplify(document, graphs, report, preferred)
+    document.write(graphs)
+    return report
+
+
+def simplify(
+    document: Document[Any],
+    graphs: list[Graph],
+    report: Report,
+    preferred: Mapping[str, Form] | None = None,
+    only_ours: bool = False,
+) -> None:
+    table = document.forms()
+    for graph in graphs:
+        driver.fold(graph, report, only_ours)
+        choose_forms(graph, table, report, preferred, only_ours)
+
+
+def bake(document: Document[Any], order: BakeOrder) -> Report:
+    report, graphs, steps = Report(document.runtime), _editable(document), document.steps
+    main = graphs[0]
+    requests = planning.requests_by_input(
+        main.inputs, steps, order.normalization, order.input_format
+    )
+    for name, request in requests.items():
+        x, before = main.inputs[name], steps.get(name)
+        if before and before.state == "baked":
+            if order.skip_if_met and request.is_met_by(before):
+                continue
+            raise NormpluginError(
+                f"input {name!r} is already baked ({summary(before)}); "
+                "bake the original model, or use extract first"
+            )
+        if before:
+            before.check(name, x)
+        request = replace(
+            request, channel_axis=order.channel_axis, reverse_channels=order.reverse_channels
+        )
+        declared = document.declared_channel_axis(name)
+        step = steps[name] = planning.plan(name, x, request, declared)
+        report.notes.append(f"Baked into input {name!r}: {summary(step)}.")
+        if step.normalization.origin:
+            report.notes.append(f"The numbers come from {step.normalization.origin}.")
+        if step.normalization.color and not request.normalization.color:
+            report.notes.append(
+                f"The model's colour order is assumed to be {step.normalization.color}; "
+                "--model-color says otherwise."
+            )
+        found = extraction.find(x, declared)
+        if isinstance(found, tuple) and (step.affine().scales or step.affine().shifts):
+            report.notes.append(
+                f"Warning: input {name!r} already starts with a normalization "
+                f"({numbers(found[1].normalization)}), so it is now normalized twice."
+            )
+        baking.insert(main, name, step)
+    simplify(document, graphs, report)
+    document.write(graphs)
+    if steps != document.steps:
+        document.set_steps(steps)
+    return report
+
+
+def extract(document: Document[Any], one_scale: bool = False) -> tuple[Report, dict[str, Step]]:
+    """With ``one_scale`` each returned step has a single std, and the model keeps the rest."""
+    report, graphs, recorded = Report(document.runtime), _editable(document), document.steps
+    main, taken = graphs[0], {}
+    for name, step in recorded.items():
+        step.check(name, main.inputs.get(name))
+    # A baked model gives back just what was baked, so that it takes what the original took.
+    baked = [name for name, step in recorded.items() if step.state == "baked"]
+    for name in baked or list(main.inputs):
+        prefix = None
+        if name in recorded:
+            step = recorded.pop(name)
+        elif isinstance(
+            found := extraction.find(main.inputs[name], document.declared_channel_axis(name)), tuple
+        ):
+            prefix, step = found
+        else:
+            if isinstance(found, Refusal):
+                report.refusals.append(Entry(name, "input normalization", found.reason))
+            continue
+        taken[name], remainder = extraction.one_scale(step) if one_scale else (step, Affine())
+        if prefix:
+            extraction.remove_found(main, name, prefix, remainder)
+        else:
+            extraction.remove_recorded(main, name, step, remainder)
+        report.changes.append(Entry(name, "input normalization", "taken out"))
+        report.notes.append(f"Input {name!r} now needs {numbers(taken[name].normalization)}.")
+    if taken:
+        simplify(document, graphs[:1], report, only_ours=True)
+        document.write(graphs)
+        document.set_steps(recorded)
+    else:
+        report.notes.append("No input normalization to extract; any inside weights cannot be seen.")
+    return report, taken
+
+
+def move_to_preprocess(document: Document[Any]) -> tuple[Report, dict[str, Step]]:
+    report, steps = extract(document)
+    if steps:
+        document.declare(steps)
+        document.set_steps(document.steps | steps)
+        report.notes = [f"Input {n!r} declares {summary(step)}." for n, step in steps.items()]
+    return report, steps
+
+
+def lower(document: Document[Any], keep: Iterable[str], opset: int | None) -> Report:
+    wanted = keep.split(",") if isinstance(keep, str) else list(keep)
+    for kind in wanted:
+        check_choice("kind of norm", kind, KINDS)
+    report, kept = Report(document.runtime), document.kinds_to_keep(wanted, opset)
+    if lost := sorted(set(wanted) - kept):
+        report.notes.append(
+            f"Not kept, as the operator cannot reach this opset: {', '.join(lost)}."
+        )
+    graphs = _editable(document)
+    for graph in graphs:
+        lowering.lower(graph, kept, type(document).group_via_instance, report)
+    document.write(graphs)
+    if opset is not None:
+        document.convert(opset)
+        report.notes.append(f"The opset is {opset}.")
+    return report
+
+
+def _editable(document: Document[Any]) -> list[Graph]:
+    if document.obstacle:
+        raise NormpluginError(f"cannot rewrite this model: {document.obstacle}; export it without")
+    return document.graphs()
+
+
+def numbers(normalization: Normalization) -> str:
+    def listed(values: tuple[float, ...]) -> str:
+        return ", ".join(f"{value:.7g}" for value in values[:8]) + ", ..." * (len(values) > 8)
+
+    rescale, color = normalization.rescale, normalization.color
+    parts = [] if rescale in (None, 1) else [f"rescale 1/{1 / (rescale or 1):.6g}"]
+    parts += [f"mean [{listed(normalization.mean)}]", f"std [{listed(normalization.std)}]"]
+    return ", ".join(parts) + (f" in {color} order" if color else "")
+
+
+def summary(step: Step) -> str:
+    fed = filter(None, (step.fed_dtype, step.fed.layout, step.fed_color))
+    swap = ", channels swapped" * step.swap
+    return f"fed {' '.join(fed)}{swap}, {numbers(step.normalization)}"

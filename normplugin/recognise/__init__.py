@@ -1,0 +1,39 @@
+"""Gives each spelling its meaning. Nothing here changes the model."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from normplugin.graph import ops
+from normplugin.graph.nodes import Graph, Node
+from normplugin.graph.patch import Patch, apply
+from normplugin.recognise import activations, fixed, norms
+
+# In order: a constant belongs to an activation or a norm before it can be an Affine.
+_NAMERS: list[tuple[type[ops.Op], Callable[[Node[Any]], Patch | None]]] = [
+    (ops.Elementwise, fixed.arithmetic_as_affine),
+    (ops.BatchNorm, fixed.batch_norm_as_affine),
+    (ops.BatchNorm, fixed.weight_standardization),
+    (ops.Gather, fixed.channel_flip),
+    (ops.Slice, fixed.channel_flip),
+    (ops.Affine, fixed.join_producer),
+]
+
+
+def recognise(graph: Graph) -> None:
+    for norm in graph.each(ops.Norm):
+        if bound := fixed.bind_parameters(norm):
+            apply(graph, bound)
+    finders = [
+        (activations.is_seed, activations.find_activation),
+        (norms.is_seed, norms.find_norms),
+    ]
+    for is_seed, find in finders:
+        for node in graph.each(ops.Op):
+            for patch in find(node) if is_seed(node) else ():
+                apply(graph, patch)
+    for kind, name in _NAMERS:
+        for node in graph.each(kind):
+            if named := name(node):
+                apply(graph, named)

@@ -1,0 +1,157 @@
+"""Names the fixed maps: constant arithmetic, BatchNorm, biases and channel swaps."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from normplugin.graph import ops
+from normplugin.graph.kinds import can_absorb
+from normplugin.graph.nodes import Node, Value
+from normplugin.graph.patch import Patch
+from normplugin.graph.tensors import along, is_float, varying_axes
+
+_MAX_ELEMENTS = 1 << 22
+
+
+def arithmetic_as_affine(node: Node[ops.Elementwise]) -> Patch | None:
+    """x + c, x - c, c - x, x * c and x / c."""
+    if len(node.inputs) != 2 or not is_float(node.output.dtype) or node.output.fixed:
+        return None
+    reflected = node.input.constant is not None
+    x, other = node.inputs[::-1] if reflected else node.inputs
+    if not other.constant or not 0 < other.constant.size <= _MAX_ELEMENTS or _dequantizes(x):
+        return None
+    c = other.constant.float64()
+    match node.op.kind:
+        case _ if not np.isfinite(c).all():
+            return None
+        case "add":
+            affine = ops.Affine(shift=c)
+        case "sub":
+            affine = ops.Affine(np.array(-1.0), c) if reflected else ops.Affine(shift=np.array(-c))
+        case "mul":
+            affine = ops.Affine(c)
+        case "div" if not reflected and c.all():
+            affine = ops.Affine(np.array(1 / c))
+        case _:
+            return None
+    return Patch.naming(node, affine, x)
+
+
+def _dequantizes(x: Value) -> bool:
+    """Cast, Sub, Mul on small integers is quantization, unless they are the caller's pixels."""
+    if (zero_point := x.produced_by(ops.Elementwise)) and zero_point.op.kind == "sub":
+        x = zero_point.input
+    cast = x.produced_by(ops.Cast)
+    source = cast.input if cast else None
+    if source is None or source.dtype is None or source.dtype.kind not in "iu":
+        return False
+    while source.producer and not isinstance(source.producer.op, ops.Opaque | ops.Cast):
+        if not source.producer.inputs or isinstance(source.producer.op, ops.Elementwise):
+            break
+        source = source.producer.input
+    return not source.is_input and source.dtype is not None and source.dtype.itemsize <= 2
+
+
+def batch_norm_coefficients(node: Node[ops.BatchNorm]) -> ops.Affine | None:
+    """s = scale / sqrt(variance + epsilon) and t = bias - s * mean, shaped as the parameters."""
+    arrays = [value.constant.float64() for value in node.inputs[1:] if value.constant]
+    if node.op.training or node.has_extra_outputs or len(arrays) < 4:
+        return None
+    scale, bias, mean, variance = arrays
+    with np.errstate(all="ignore"):
+        scale = scale / np.sqrt(variance + node.op.epsilon)
+        shift = bias - scale * mean
+    return ops.Affine(scale, shift) if np.isfinite([scale, shift]).all() else None
+
+
+def batch_norm_as_affine(node: Node[ops.BatchNorm]) -> Patch | None:
+    x, affine = node.input, batch_norm_coefficients(node)
+    if affine is None or x.rank is None or x.rank < 2:
+        return None
+    scale, shift = affine.scale, affine.shift
+    if scale.ndim == 1:
+        scale, shift = along(scale, 1 - x.rank), along(shift, 1 - x.rank)
+    if x.shape and x.size(1) is None and scale.ndim == x.rank - 1:
+        # BatchNorm does not broadcast, so it tells us the channel count.
+        x.shape = node.output.shape = (x.shape[0], len(scale), *x.shape[2:])
+    return Patch.naming(node, ops.Affine(scale, shift, node.op.epsilon), x)
+
+
+def bind_parameters(node: Node[ops.Norm]) -> Patch | None:
+    """A native norm's constant scale and bias, arranged to broadcast against x."""
+    norm, (x, *parameters) = node.op, node.inputs
+    given = zip(norm.extras, parameters, strict=True)
+    arrays = {role: value.constant.float64() for role, value in given if value.constant}
+    if not arrays or len(arrays) < len(parameters) or not arrays.keys() <= {"scale", "bias"}:
+        return None
+    if norm.per != "element":
+        channels = x.size(norm.channel_axis)
+        if x.rank is None or (norm.per == "group" and channels is None):
+            return None
+        repeats = channels // norm.groups if norm.per == "group" and channels and norm.groups else 1
+        axis = norm.channel_axis - x.rank
+        arrays = {role: along(array.repeat(repeats), axis) for role, array in arrays.items()}
+    scale, bias = arrays.get("scale"), arrays.get("bias")
+    return Patch.naming(node, replace(norm, scale=scale, bias=bias, extras=(), per="element"), x)
+
+
+def join_producer(node: Node[ops.Affine]) -> Patch | None:
+    """An Affine that is only the bias of a layer, a norm's own parameter, or half a ScaleShift."""
+    producer, affine = node.input.producer, node.op
+    if producer is None or node.input.sole_reader is not node or len(node.spelling) > 1:
+        return None
+    adds, multiplies = node.spelling in (("add",), ("sub",)), node.spelling in (("mul",), ("div",))
+    first = producer.op
+    if isinstance(first, ops.Linear) and adds and not affine.scales and _lacks_bias(producer, node):
+        node.native, node.name = producer.native, producer.name
+        return Patch({node: first.then(affine)}, {node: producer.inputs}, as_is=True)
+    if isinstance(first, ops.Norm) and first.bias is None and can_absorb(producer, affine):
+        unscaled = first.scale is None or (first.scale.size == 1 and not first.operator)
+        if (adds and not affine.scales) or (multiplies and unscaled):
+            return Patch.naming(node, first.then(affine), producer.input)
+    if isinstance(first, ops.Affine) and len(producer.spelling) == 1:
+        after_scale, after_shift = (
+            producer.spelling[0] in w for w in (("mul", "div"), ("add", "sub"))
+        )
+        if (adds and after_scale) or (multiplies and after_shift):
+            return Patch.naming(node, first.then(affine), producer.input)
+    return None
+
+
+def _lacks_bias(layer: Node[ops.Linear], node: Node[ops.Affine]) -> bool:
+    op, shift = layer.op, node.op.shift
+    if not op.weights or op.takes_bias or op.bias is not None:
+        return False
+    shape = layer.output.shape or (op.weights.outputs, *[1] * (-op.output_axis - 1))
+    return varying_axes(shift) <= {op.output_axis} and node.op.keeps(shape)
+
+
+def channel_flip(node: Node[Any]) -> Patch | None:
+    """A Gather or Slice that reverses an axis of three."""
+    x = node.input
+    match node.op:
+        case ops.Gather(axis) if node.inputs[1].rank == 1:
+            picked = node.inputs[1].ints()
+        case ops.Slice(((axis, cut),)):
+            picked = (0, 1, 2)[cut]
+        case _:
+            return None
+    if x.rank is None or x.size(axis) != 3 or picked != (2, 1, 0) or x.sizes is not None:
+        return None
+    return Patch.naming(node, ops.Flip(axis % x.rank - x.rank, 3), x)
+
+
+def weight_standardization(node: Node[ops.BatchNorm]) -> Patch | None:
+    """PyTorch standardizes weights with a training-mode BatchNorm, which is then a plain norm."""
+    x, scale, bias = node.inputs[:3]
+    if not (node.op.training and x.fixed and x.rank and scale.constant and bias.constant):
+        return None
+    if node.has_extra_outputs or not node.op.spatial:
+        return None
+    gamma, beta = (along(c.float64(), 1 - x.rank) for c in (scale.constant, bias.constant))
+    norm = ops.Norm((0, *range(2, x.rank)), node.op.epsilon, operator="BatchNormalization")
+    return Patch.naming(node, replace(norm, scale=gamma, bias=beta), x)

@@ -1,0 +1,184 @@
+"""Finds norms by comparing what a region computes with their definitions."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+from typing import Any
+
+from normplugin.graph import ops
+from normplugin.graph.nodes import Node, Value
+from normplugin.graph.patch import Patch
+from normplugin.graph.tensors import Array
+from normplugin.recognise.algebra import (
+    LINEAR,
+    ONE,
+    SQUARE,
+    Axes,
+    Count,
+    Gate,
+    Mean,
+    Monomial,
+    Polynomial,
+    Variance,
+    Wrapped,
+    X,
+    close,
+    monomial,
+    sole_atom,
+)
+from normplugin.recognise.layouts import MEMBER, flat
+from normplugin.recognise.trace import Trace, upstream
+
+_MAGNITUDE = monomial(Gate("abs", (0, 1, 0, 0)))
+
+
+def is_seed(node: Node[Any]) -> bool:
+    """Every norm takes a root or, for L1, a magnitude."""
+    match node.op:
+        case ops.Elementwise("pow"):
+            return node.inputs[1].number() in (0.5, -0.5)
+        case ops.Elementwise("sqrt" | "abs") | ops.Reduce("l1" | "l2"):
+            return True
+        case ops.Norm():
+            return node.spelling == ("norm",)
+    return False
+
+
+def find_norms(seed: Node[Any]) -> list[Patch]:
+    """The norms around a seed, taking the x that explains the most of their spelling."""
+    best: list[Patch] = []
+    best_score = (True, False, -seed.input.dtype.itemsize if seed.input.dtype else 0)
+    is_native = isinstance(seed.op, ops.Norm)
+    steps_left = 24
+    for x in upstream(seed, 3 if is_native else steps_left):
+        if (steps_left := steps_left - 1) < 0 or x.fixed:
+            break
+        trace, found, ends = Trace(x, seed), [], set[Value]()
+        for value, polynomial in trace.results(ends):
+            norm = _response(polynomial, trace) or _standard(polynomial, trace)
+            if norm and value.producer and (norm.centred or norm.lp or not _is_centred(x)):
+                ends.add(value)
+                norm = replace(norm, operator=seed.op.operator if is_native else "")
+                found.append(Patch.naming(value.producer, norm, x))
+                score = (norm.centred, trace.reshaped, -x.dtype.itemsize if x.dtype else 0)
+        if found and (score > best_score or not (best or is_native)):
+            best, best_score, steps_left = found, score, 6
+    return best
+
+
+def _is_centred(x: Value) -> bool:
+    """An RMS norm of x - mean is a LayerNorm, or else one that went wrong: not ours to name."""
+    node = x.produced_by(ops.Elementwise)
+    mean = node.inputs[1].produced_by(ops.Reduce) if node and node.op.kind == "sub" else None
+    return bool(node and mean and mean.input is node.input)
+
+
+def _standard(polynomial: Polynomial, trace: Trace) -> ops.Norm | None:
+    """``scale * (x - mean) / spread + bias``."""
+    terms = dict(polynomial.terms)
+    bias = terms.pop(ONE, None)
+    lead = next((term for term in terms if (X, 1) in term), None)
+    if lead is None or any(power != -1 for _, power in lead - LINEAR):
+        return None
+    scale, inverse = terms.pop(lead), lead - LINEAR
+    spread = _spread(frozenset((atom, 1) for atom, _ in inverse))
+    if spread is None:
+        return None
+    norm, over = spread
+    if norm.centred:
+        mean = terms.pop(inverse | monomial(Mean(LINEAR, over)), None)
+        if mean is None or not close(mean, -scale):
+            return None
+    if terms:
+        return None
+    return _placed(replace(norm, scale=_unless(scale, 1), bias=_unless(bias, 0)), over, trace)
+
+
+def _spread(term: Monomial) -> tuple[ops.Norm, Axes] | None:
+    """Read a denominator: its statistic, its axes, and where epsilon sits."""
+    layers = []
+    while isinstance(atom := sole_atom(term), Wrapped):
+        layers.append(atom)
+        term = atom.of
+    epsilon = sum(layer.amount for layer in layers)
+    nesting = tuple(layer.how for layer in layers)
+    inside = nesting in (("root",), ("root", "plus"))
+    match atom:
+        case Variance(over) if inside:
+            return ops.Norm((), epsilon), over
+        case Mean(of, over) if inside and of == SQUARE:
+            return ops.Norm((), epsilon, centred=False), over
+    over = next((atom.over for atom, _ in term if isinstance(atom, Count)), frozenset())
+    lp = ops.Norm((), epsilon, centred=False, lp=2)
+    if term == monomial(Count(over), Mean(_MAGNITUDE, over)):
+        lp, nesting = replace(lp, lp=1, guard="outside"), (*nesting, "root")
+    elif term != monomial(Count(over), Mean(SQUARE, over)):
+        return None
+    match nesting:
+        case ("root",) | ("root", "plus"):
+            return lp, over
+        case ("plus", "root"):
+            return replace(lp, guard="outside"), over
+        case ("at least", "root"):
+            return replace(lp, guard="floor"), over
+        case ("root", "at least") if epsilon >= 0:
+            return replace(lp, guard="floor", epsilon=math.sqrt(epsilon)), over
+    return None
+
+
+def _response(polynomial: Polynomial, trace: Trace) -> ops.Norm | None:
+    """``scale * x * |x| / (mean over channels of |x| + epsilon) + bias + x``."""
+    terms = dict(polynomial.terms)
+    bias = terms.pop(ONE, None)
+    if not close(terms.pop(LINEAR, 0), 1) or len(terms) != 1 or trace.reshaped:
+        return None
+    ((term, scale),) = terms.items()
+    by_power = {power: atom for atom, power in term - LINEAR}
+    if (X, 1) not in term or len(term) != 3 or by_power.keys() != {1, -1}:
+        return None
+    length, spread = monomial(by_power[1]), _spread(monomial(by_power[1]))
+    divisor = by_power[-1]
+    if not spread or spread[0].lp != 2 or spread[0].epsilon or not isinstance(divisor, Wrapped):
+        return None
+    mean = sole_atom(divisor.of)
+    if divisor.how != "plus" or not isinstance(mean, Mean) or mean.of != length:
+        return None
+    if len(mean.over) != 1:
+        return None
+    (channel,) = mean.over
+    trace.named_axes.discard(channel)
+    norm = replace(spread[0], epsilon=divisor.amount, response=True, channel_axis=channel)
+    return _placed(replace(norm, scale=_unless(scale, 1), bias=_unless(bias, 0)), spread[1], trace)
+
+
+def _placed(norm: ops.Norm, over: Axes, trace: Trace) -> ops.Norm | None:
+    """Turn the trace's labels into axes of x, or into groups."""
+    layouts = trace.layouts
+    if not over:
+        return None
+    if layouts is None:
+        return replace(norm, axes=tuple(sorted(over)))
+    rank, split = len(layouts.shape), layouts.split
+    if split:
+        everything_else = set(flat(layouts.whole)) - {0, split.axis}
+        if over != everything_else or not norm.centred or split.axis not in {1, rank - 1} - {0}:
+            return None
+        assert MEMBER in over
+        axes = tuple(axis for axis in range(1, rank) if axis != split.axis)
+        known = trace.x.shape is not None
+        return replace(
+            norm, axes=axes if known else None, groups=split.groups, channel_axis=split.axis
+        )
+    if trace.x.shape is None:
+        return replace(norm, axes=None, groups=1) if over == {1, 2} and norm.centred else None
+    # An axis of length one leaves no trace, yet may grow if the model is reshaped later.
+    ones = {axis for axis, size in enumerate(layouts.shape) if size == 1}
+    ones &= set(range(min(over), rank)) if trace.reshaped else trace.named_axes
+    return replace(norm, axes=tuple(sorted(over | ones)))
+
+
+def _unless(coefficient: Array | None, neutral: float) -> Array | None:
+    if coefficient is None or (coefficient.size == 1 and close(coefficient, neutral, 1e-7)):
+        return None
+    return coefficient

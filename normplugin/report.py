@@ -1,0 +1,44 @@
+"""What was done to a model, what was left alone, and why."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+
+def printable(text: object) -> str:
+    """Text from a model or config, with line breaks and terminal codes spelled out."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))
+
+
+class Entry(NamedTuple):
+    node: str
+    what: str
+    detail: str
+
+
+@dataclass
+class Report:
+    """``changes`` and ``refusals`` hold a (node, what, detail) entry each; ``str`` groups them."""
+
+    runtime: str
+    changes: list[Entry] = field(default_factory=list)
+    refusals: list[Entry] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    def __str__(self) -> str:
+        lines = [f"Written for {self.runtime}.", *map(printable, self.notes)]
+        lines += section("Changed", self.changes) or ["No rewrite applies."]
+        return "\n".join(lines + section("Left alone", self.refusals))
+
+
+def section(title: str, entries: list[Entry]) -> list[str]:
+    groups: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for node, what, detail in entries:
+        groups[what, detail].append(node)
+    lines = [f"{title}:"] if groups else []
+    for (what, detail), nodes in sorted(groups.items(), key=lambda group: -len(group[1])):
+        example = f" ({nodes[0][-60:]}{', ...' * (len(nodes) > 1)})" if nodes[0] else ""
+        lines.append(printable(f"{len(nodes):6} {what}: {detail}{example}"))
+    return lines

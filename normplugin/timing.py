@@ -1,0 +1,97 @@
+"""Times models against each other, in a way that holds on a noisy machine."""
+
+from __future__ import annotations
+
+import random
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from statistics import median
+
+# Each load gives a call that runs the model once.
+Loader = Callable[[], Callable[[], object]]
+
+_AGAIN = "\0 the baseline again"
+
+
+@dataclass(frozen=True)
+class Timing:
+    """``speedups`` over the baseline holds one median of paired ratios per load."""
+
+    seconds: float
+    speedups: list[float]
+
+    @property
+    def speedup(self) -> float:
+        return median(self.speedups)
+
+    def __str__(self) -> str:
+        spread = f"{min(self.speedups):.2f} to {max(self.speedups):.2f}"
+        return f"{self.seconds * 1000:.2f} ms, {self.speedup:.2f}x ({spread})"
+
+
+@dataclass(frozen=True)
+class Race:
+    """``control`` is the baseline against a second load of itself."""
+
+    timings: dict[str, Timing]
+    control: Timing
+
+    @property
+    def noise(self) -> float:
+        return median(abs(speedup - 1) for speedup in self.control.speedups)
+
+
+def race(
+    loaders: Mapping[str, Loader],
+    loads: int = 5,
+    seconds: float = 0.3,
+    on_load: Callable[[], object] = lambda: None,
+) -> Race:
+    """The first is the baseline. Each model runs for about ``seconds`` after each load.
+
+    Two loads of one model can differ by several per cent, through where their memory lies, so
+    every load is fresh, and each turn runs all the models in a new order.
+    """
+    baseline = next(iter(loaders))
+    everyone, rng = {**loaders, _AGAIN: loaders[baseline]}, random.Random(0)
+    times: dict[str, list[float]] = {name: [] for name in everyone}
+    speedups: dict[str, list[float]] = {name: [] for name in everyone}
+    for _ in range(loads):
+        order = rng.sample(list(everyone), len(everyone))
+        runs = {name: everyone[name]() for name in order}
+        once = min(_time(run, 2) for run in runs.values())
+        repeats = max(1, round(0.01 / once))
+        turns: dict[str, list[float]] = {name: [] for name in everyone}
+        for _ in range(max(5, round(seconds / (once * (repeats + 1))))):
+            rng.shuffle(order)
+            for name in order:
+                turns[name].append(_time(runs[name], repeats))
+        for name, own in turns.items():
+            times[name] += own
+            speedups[name].append(median(a / b for a, b in zip(turns[baseline], own, strict=True)))
+        del runs
+        on_load()
+    timings = {name: Timing(median(times[name]), speedups[name]) for name in everyone}
+    control = timings.pop(_AGAIN)
+    return Race(timings, control)
+
+
+def _time(run: Callable[[], object], repeats: int) -> float:
+    run()  # The model before it has emptied the caches.
+    start = time.perf_counter()
+    for _ in range(repeats):
+        run()
+    return (time.perf_counter() - start) / repeats
+
+
+@contextmanager
+def progress(title: str, total: int) -> Iterator[Callable[[], object]]:
+    """A bar on standard error, and the call that advances it."""
+    from rich.console import Console
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True)) as bar:
+        task = bar.add_task(title, total=total)
+        yield lambda: bar.advance(task)

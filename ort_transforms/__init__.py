@@ -1,0 +1,26 @@
+"""normplugin for ONNX models and ONNX Runtime."""
+
+from typing import TYPE_CHECKING
+
+from normplugin.exports import lazily
+
+
+if TYPE_CHECKING:
+    from ort_transforms.hook import InferenceSession, register
+    from ort_transforms.passes import NormalizationPass
+    from ort_transforms.verbs import bake, extract, inspect, lower, move_to_preprocess, optimize
+
+__all__ = [
+    "InferenceSession",
+    "NormalizationPass",
+    "bake",
+    "extract",
+    "inspect",
+    "lower",
+    "move_to_preprocess",
+    "optimize",
+    "register",
+]
+__getattr__, __dir__ = lazily(
+    __name__, __all__, "verbs", InferenceSession="hook", register="hook", NormalizationPass="passes"
+)

@@ -1,0 +1,214 @@
+"""An ONNX model as the core sees it."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import onnx
+import onnx.inliner
+import onnx_ir as ir
+
+from normplugin.document import Document, Runner, first_line
+from normplugin.errors import NormpluginError
+from normplugin.forms import Table, groups
+from normplugin.graph.nodes import Graph
+from normplugin.inputs.record import KEY
+from ort_transforms import facts, forms, opsets, storage
+from ort_transforms.lift import Lifter, opset_of
+from ort_transforms.write import Names, OnnxEditor
+
+# New weights up to this size reach a session in memory, and larger ones through a file.
+_IN_MEMORY_LIMIT = 256 << 20
+
+
+@dataclass(frozen=True)
+class Payload:
+    """What a session loads: a path, or bytes and the folder of their external data."""
+
+    source: bytes | str
+    folder: str | None = None
+    scratch: tempfile.TemporaryDirectory[str] | None = None
+
+
+class OnnxDocument(Document[Any]):
+    runtime = "ONNX Runtime"
+    suffix = ".onnx"
+    group_via_instance = staticmethod(groups.reshaped_instance)
+
+    def __init__(self, source: Any, folder: str | None = None) -> None:
+        super().__init__(source)
+        home = resolved = Path(folder or ".").resolve()
+        if self.path:
+            proto = storage.read(self.path)
+            home, resolved = self.path.absolute().parent, self.path.resolve().parent
+        elif isinstance(source, bytes):
+            proto = storage.parse(source, "the data")
+        elif isinstance(source, onnx.ModelProto):
+            proto = source
+        elif isinstance(source, ir.Model):
+            proto = ir.serde.serialize_model(source)
+            outside = (t for _, t in storage.weights(source) if isinstance(t, ir.ExternalTensor))
+            home = resolved = next((Path(tensor.base_dir).resolve() for tensor in outside), home)
+        else:
+            raise NormpluginError(f"expected a path or an ONNX model, not {type(source).__name__}")
+        self._home, self._data = home, storage.ExternalData(home, resolved)
+        if proto.training_info:
+            self.obstacle = "it holds training information, which may change its weights"
+        self._original = proto
+        self._open(_inlined(proto, everything=False))
+        self.files += self._data.paths.values()
+
+    def _open(self, proto: onnx.ModelProto) -> None:
+        self._proto = proto
+        try:
+            self._ir = ir.serde.deserialize_model(proto)
+            if not _is_sorted(self._ir.graph):
+                self._ir.graph.sort()
+        except (ir.serde.SerdeError, ValueError, RecursionError) as error:
+            cause = first_line(error.__cause__ or error)
+            raise NormpluginError(f"the graph is invalid: {cause}; export it again") from error
+        self._data.adopt(self._ir)
+
+    def lift(self) -> list[Graph]:
+        known = {} if self.changed else facts.infer(self._proto)
+        return Lifter(self._ir, known, self._data.array).graphs
+
+    @cached_property
+    def _names(self) -> Names:
+        return Names(self._ir)
+
+    def editor(self, graph: Graph) -> OnnxEditor:
+        return OnnxEditor(self._ir, graph.native, self._names)
+
+    def tidy(self) -> None:
+        for graph in (self._ir.graph, *self._ir.functions.values()):
+            graph.sort()
+
+    def forms(self) -> Table:
+        return forms.table(opset_of(self._ir))
+
+    def kinds_to_keep(self, keep: Collection[str], opset: int | None) -> set[str]:
+        if opset is None:
+            return set(keep)
+        opsets.check(opset)
+        self._open(_inlined(self._proto, everything=True))
+        return {kind for kind in keep if opsets.survives(kind, opset_of(self._ir), opset)}
+
+    def convert(self, opset: int) -> None:
+        self._ir, self.changed = opsets.convert(self._ir, opset), True
+
+    def declared_channel_axis(self, name: str) -> int | None:
+        shape = next(value.shape for value in self._ir.graph.inputs if value.name == name)
+        marks = [shape.get_denotation(axis) for axis in range(len(shape))] if shape else []
+        return marks.index("DATA_CHANNEL") if "DATA_CHANNEL" in marks else None
+
+    def read_record(self) -> str | None:
+        return self._ir.metadata_props.get(KEY)
+
+    def write_record(self, text: str | None) -> None:
+        self._ir.metadata_props.pop(KEY, None)
+        if text:
+            self._ir.metadata_props[KEY] = text
+
+    def model(self) -> Any:
+        """An ``onnx_ir.Model`` if the source was one, else a self-contained ``ModelProto``."""
+        if isinstance(self.source, ir.Model):
+            ir.external_data.set_base_dir(self._ir.graph, self._home)
+            return self._ir
+        if self.changed or self._data.paths:
+            return self._completed(storage.serialize(self._ir, self._data.inline))
+        copy = onnx.ModelProto()
+        copy.CopyFrom(self._original)
+        return copy
+
+    def dump(self, path: Path) -> None:
+        if self._data.paths or self._bytes_inside() > storage.INLINE_LIMIT:
+            data = path.with_name(f"{path.name}.data")
+            proto = self._completed(storage.serialize_beside(self._ir, self._data, data))
+        elif self.changed:
+            proto = self._completed(ir.serde.serialize_model(self._ir))
+        else:
+            proto = self._original
+        path.write_bytes(proto.SerializeToString())
+
+    def payload(self) -> Payload:
+        """The model for a session. External weights that no rule touched stay where they are."""
+        if self.path and not self.changed:
+            return Payload(os.fspath(self.path))
+        paths = {location: path.resolve() for location, path in self._data.paths.items()}
+        if self._bytes_inside() > (_IN_MEMORY_LIMIT if paths else storage.INLINE_LIMIT):
+            scratch = tempfile.TemporaryDirectory(prefix="normplugin-", ignore_cleanup_errors=True)
+            self.dump(file := Path(scratch.name, "model.onnx"))
+            return Payload(os.fspath(file), scratch=scratch)
+        folder = os.path.commonpath([path.parent for path in paths.values()]) if paths else None
+
+        def place(tensor: ir.TensorProtocol) -> ir.TensorProtocol:
+            if not isinstance(tensor, ir.ExternalTensor) or storage.is_small(tensor):
+                return self._data.inline(tensor)
+            location = os.path.relpath(paths[os.fspath(tensor.location)], folder)
+            return storage.reference(tensor, location, tensor.offset)
+
+        return Payload(
+            self._completed(storage.serialize(self._ir, place)).SerializeToString(), folder
+        )
+
+    def runner(self, optimized: bool = True) -> Runner:
+        from ort_transforms.run import runner
+
+        return runner(self.payload(), optimized)
+
+    def _bytes_inside(self) -> int:
+        tensors = (tensor for _, tensor in storage.weights(self._ir))
+        return sum(
+            t.nbytes
+            for t in tensors
+            if not (isinstance(t, ir.ExternalTensor) or storage.is_small(t))
+        )
+
+    def _completed(self, proto: onnx.ModelProto) -> onnx.ModelProto:
+        """Put back what onnx-ir does not carry."""
+        proto.graph.sparse_initializer.extend(self._original.graph.sparse_initializer)
+        proto.training_info.extend(self._original.training_info)
+        for tensor in proto.graph.initializer:
+            entries = {entry.key: entry.value for entry in tensor.metadata_props}
+            while len(tensor.metadata_props) > len(entries):
+                tensor.metadata_props.pop()
+        return proto
+
+
+def _is_sorted(graph: ir.Graph) -> bool:
+    seen: set[ir.Node | None] = {None}
+    for node in graph.all_nodes():
+        if not all(value is None or value.producer() in seen for value in node.inputs):
+            return False
+        seen.add(node)
+    return True
+
+
+def _inlined(proto: onnx.ModelProto, everything: bool) -> onnx.ModelProto:
+    """A function's parameters are its caller's constants, so one that holds a norm is inlined."""
+    chosen: dict[tuple[str, str], None] = {}
+    for _ in proto.functions:
+        before = len(chosen)
+        for function in proto.functions:
+            calls = ((node.domain, node.op_type) for node in function.node)
+            if everything or any(
+                c in chosen or c[1].endswith(("Normalization", "Sqrt")) for c in calls
+            ):
+                chosen[function.domain, function.name] = None
+        if len(chosen) == before:
+            break
+    if not chosen:
+        return proto
+    try:
+        return onnx.inliner.inline_selected_functions(proto, list(chosen))
+    except (RuntimeError, onnx.checker.ValidationError) as error:
+        raise NormpluginError(
+            f"a function is invalid: {first_line(error)}; export it again"
+        ) from error

@@ -1,0 +1,176 @@
+"""Rewrites models as ONNX Runtime sessions are created."""
+
+from __future__ import annotations
+
+import functools
+import os
+import threading
+import weakref
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+import onnxruntime
+
+from normplugin.errors import NormpluginError
+from normplugin.hooks import Hook, Registration, Registry
+
+if TYPE_CHECKING:
+    from normplugin.inputs.planning import PerInput
+    from normplugin.normalization import InputFormat, Normalization
+    from ort_transforms.document import Payload
+
+FOLDER_KEY = "session.model_external_initializers_file_folder_path"
+
+_Session: Any = onnxruntime.InferenceSession
+_options_locks: weakref.WeakKeyDictionary[Any, threading.RLock] = weakref.WeakKeyDictionary()
+
+
+class InferenceSession(onnxruntime.InferenceSession):  # type: ignore[misc]
+    """``onnxruntime.InferenceSession`` on the optimized, or baked, model."""
+
+    def __init__(
+        self,
+        path_or_bytes: Any,
+        sess_options: Any = None,
+        providers: Any = None,
+        provider_options: Any = None,
+        *,
+        normalization: PerInput[Normalization] = None,
+        input_format: PerInput[InputFormat] = None,
+        move_to_preprocess: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        _prepare(
+            self, Hook(normalization, input_format, move_to_preprocess), path_or_bytes, sess_options
+        )
+        super().__init__(path_or_bytes, sess_options, providers, provider_options, **kwargs)
+
+
+def register() -> Registration:
+    """Optimize every later ``onnxruntime.InferenceSession``. Inputs and outputs keep their meaning."""
+    return _registry.add(Hook())
+
+
+def _install() -> Callable[[], None]:
+    # The class itself stays, so that earlier "from" imports and isinstance checks still hold.
+    original = _Session.__init__
+
+    @functools.wraps(original)
+    def init(
+        self: Any, path_or_bytes: Any, sess_options: Any = None, *args: Any, **kwargs: Any
+    ) -> None:
+        hook = _registry.innermost
+        if hook and not hasattr(self, "_normplugin_seen"):
+            _prepare(self, hook, path_or_bytes, sess_options)
+        original(self, path_or_bytes, sess_options, *args, **kwargs)
+
+    _Session.__init__ = init
+    return lambda: setattr(_Session, "__init__", original)
+
+
+_registry = Registry(_install)
+
+
+def plain_session(*args: Any, **kwargs: Any) -> Any:
+    """A session on the model as it is, whatever is registered."""
+    session = _Session.__new__(_Session)
+    session._normplugin_seen = True
+    session.__init__(*args, **kwargs)
+    return session
+
+
+def _prepare(session: Any, hook: Hook, source: Any, options: Any) -> None:
+    """Make the session load the rewritten model, now and whenever its providers change."""
+    session._normplugin_seen = True
+    if not isinstance(source, str | bytes | os.PathLike):
+        return  # ONNX Runtime has the error for that.
+    with _lock_of(options):
+        folder = _entry(options, FOLDER_KEY)
+    payload = None
+    if not _is_ort_format(source, options):
+        payload = _rewrite(hook, source, folder)
+    elif hook.bakes:
+        raise NormpluginError("an .ort file cannot be baked; bake the .onnx file, then convert it")
+    # A strong reference would be a cycle, and keep the weights until the next collection.
+    session._create_inference_session = functools.partial(
+        _create, weakref.ref(session), hook, payload
+    )
+
+
+def _rewrite(hook: Hook, source: Any, folder: str) -> Payload | None:
+    from ort_transforms.document import OnnxDocument
+
+    document = hook.rewritten(lambda: OnnxDocument(source, folder))
+    try:
+        return document.payload() if document else None
+    except Exception as error:
+        hook.give_up(error)
+        return None
+
+
+def _create(
+    reference: weakref.ref[Any], hook: Hook, payload: Payload | None, *args: Any, **kwargs: Any
+) -> None:
+    session: Any = reference()
+    create = functools.partial(type(session)._create_inference_session, session, *args, **kwargs)
+    with _lock_of(session._sess_options):
+        if payload is None:
+            create()
+            return
+        try:
+            with _loading(session, payload):
+                create()
+        except Exception as error:
+            if hook.bakes:
+                raise
+            create()  # If the original fails too, the fault is not ours, and this raises it.
+            hook.give_up(error)
+
+
+@contextmanager
+def _loading(session: Any, payload: Payload) -> Iterator[None]:
+    """Libraries read ``_model_path``, so it names the caller's file except while loading."""
+    original = session._model_path, session._model_bytes
+    by_path = isinstance(payload.source, str)
+    session._model_path, session._model_bytes = (
+        (payload.source, None) if by_path else (None, payload.source)
+    )
+    if payload.folder:
+        session._sess_options = session._sess_options or onnxruntime.SessionOptions()
+    options = session._sess_options
+    before = _entry(options, FOLDER_KEY)
+    redirects = (payload.folder or "") != before and (payload.folder or by_path)
+    if redirects:
+        _set_folder(options, payload.folder or "")
+    try:
+        yield
+    finally:
+        session._model_path, session._model_bytes = original
+        if redirects:
+            _set_folder(options, before)
+
+
+def _set_folder(options: Any, folder: str) -> None:
+    options.add_session_config_entry(FOLDER_KEY, folder)
+
+
+def _lock_of(options: Any) -> threading.RLock:
+    """Sessions that share options take turns, as the folder key is set for one at a time."""
+    lock = threading.RLock()
+    return lock if options is None else _options_locks.setdefault(options, lock)
+
+
+def _entry(options: Any, key: str) -> str:
+    try:
+        return "" if options is None else str(options.get_session_config_entry(key))
+    except RuntimeError:
+        return ""
+
+
+def _is_ort_format(source: Any, options: Any) -> bool:
+    if declared := _entry(options, "session.load_model_format"):
+        return declared == "ORT"
+    if isinstance(source, bytes):
+        return source[4:8] == b"ORTM"
+    return str(os.fspath(source)).lower().endswith(".ort")

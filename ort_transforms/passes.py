@@ -1,0 +1,29 @@
+"""The rewrite as a step in an onnx-ir pipeline."""
+
+from __future__ import annotations
+
+import onnx_ir as ir
+
+from normplugin.hooks import Hook
+from normplugin.inputs.planning import PerInput
+from normplugin.normalization import InputFormat, Normalization
+from ort_transforms.document import OnnxDocument
+
+
+class NormalizationPass(ir.passes.FunctionalPass):
+    """Optimizes, or bakes, and gives a new model."""
+
+    def __init__(
+        self,
+        normalization: PerInput[Normalization] = None,
+        input_format: PerInput[InputFormat] = None,
+        *,
+        move_to_preprocess: bool = False,
+    ) -> None:
+        super().__init__()
+        self._hook = Hook(normalization, input_format, move_to_preprocess)
+
+    def call(self, model: ir.Model) -> ir.passes.PassResult:
+        document = OnnxDocument(model)
+        self._hook.apply(document)
+        return ir.passes.PassResult(document.model(), document.changed)

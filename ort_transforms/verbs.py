@@ -1,0 +1,8 @@
+"""The verbs, on a path, an ``onnx.ModelProto``, its bytes or an ``onnx_ir.Model``."""
+
+from normplugin.verbs import Verbs
+from ort_transforms.document import OnnxDocument
+
+_verbs = Verbs(OnnxDocument)
+inspect, optimize, lower = _verbs.inspect, _verbs.optimize, _verbs.lower
+bake, extract, move_to_preprocess = _verbs.bake, _verbs.extract, _verbs.move_to_preprocess

@@ -1,0 +1,202 @@
+"""Writes the core's ops into an ONNX graph, as standard operators of the model's own opset."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import onnx_ir as ir
+
+from normplugin.graph import ops
+from normplugin.graph.nodes import Node, Value
+from normplugin.graph.tensors import I64, Array, DType
+from ort_transforms.lift import opset_of
+from ort_transforms.operators import ELEMENTWISE, REDUCTIONS
+
+_OPERATORS = {kind: name for name, kind in (ELEMENTWISE | REDUCTIONS).items()}
+Readers = tuple[list[tuple[ir.Node, int]], list[int]]
+
+
+class Names:
+    """New names that no scope of the model uses."""
+
+    def __init__(self, model: ir.Model) -> None:
+        self._taken: set[str | None] = set()
+        for root in (model.graph, *(function.graph for function in model.functions.values())):
+            for graph in (root, *root.subgraphs()):
+                self._taken.update(graph.initializers, (value.name for value in graph.inputs))
+                for node in graph:
+                    self._taken.update([node.name], (value.name for value in node.outputs))
+        self._numbers = itertools.count()
+
+    def new(self, stem: str) -> str:
+        names = (f"normplugin_{stem}_{number}" for number in self._numbers)
+        return next(name for name in names if name not in self._taken)
+
+
+class OnnxEditor:
+    def __init__(self, model: ir.Model, graph: ir.Graph, names: Names) -> None:
+        self._model, self._graph, self._names = model, graph, names
+        self._opset = opset_of(model)
+        roots = [function.graph for function in model.functions.values()]
+        self._in_function = any(graph is root or graph in root.subgraphs() for root in roots)
+        self._maybe_unused: list[ir.Value | None] = []
+
+    def readers(self, native: ir.Value, shape_only: bool) -> Readers:
+        uses = [(n, at) for n, at in native.uses() if not shape_only or n.op_type == "Shape"]
+        if shape_only or not native.is_graph_output():
+            return uses, []
+        return uses, [at for at, output in enumerate(self._graph.outputs) if output is native]
+
+    def retype(self, value: Value, order: tuple[int, ...] | None) -> None:
+        native: ir.Value = value.native
+        assert value.dtype is not None
+        native.type = ir.TensorType(ir.DataType.from_numpy(value.dtype))
+        if order and native.shape is not None:
+            shape = native.shape
+            denotations = [shape.get_denotation(axis) for axis in order]
+            native.shape = ir.Shape([shape[axis] for axis in order], denotations)
+
+    def constant(self, value: Value) -> ir.Value:
+        assert value.constant
+        return self._array(value.constant.load())
+
+    def emit(self, node: Node[Any], inputs: list[ir.Value]) -> ir.Value:
+        match op := node.op:
+            case ops.Linear():
+                return self._reweigh(node, op)
+            case ops.Elementwise(kind):
+                return self._elementwise(_OPERATORS[kind], inputs, node)
+            case ops.Reduce(kind, axes, keep):
+                if self._opset >= (13 if kind == "sum" else 18):
+                    inputs = [*inputs, self._array(np.array(axes, I64))]
+                    return self._add(_OPERATORS[kind], inputs, keepdims=int(keep))
+                return self._add(_OPERATORS[kind], inputs, axes=list(axes), keepdims=int(keep))
+            case ops.Norm():
+                return self._norm(op, inputs)
+            case ops.BatchNorm(epsilon):
+                return self._add("BatchNormalization", inputs, epsilon=float(epsilon))
+            case ops.HardSigmoid(alpha, beta):
+                return self._add("HardSigmoid", inputs, alpha=alpha, beta=beta)
+            case ops.Activation("hard_swish"):
+                return self._add("HardSwish", inputs)
+            case ops.Cast(dtype):
+                return self._cast(inputs[0], dtype)
+            case ops.Transpose(order):
+                return self._add("Transpose", inputs, perm=list(order))
+            case ops.Gather(axis):
+                return self._add("Gather", inputs, axis=axis)
+            case ops.Reshape("target") | ops.Identity():
+                return self._add(type(op).__name__, inputs)
+            case ops.ShapeOf(0, None):
+                return self._add("Shape", inputs)
+        raise AssertionError(f"no ONNX operator for {op}")
+
+    def redirect(self, old: ir.Value, readers: Readers, new: ir.Value, rename: bool) -> None:
+        uses, outputs = readers
+        if new is old:
+            return
+        for node, at in uses:
+            node.replace_input_with(at, new)
+        named_for_good = new.is_graph_output() or new.producer() is None
+        if outputs and named_for_good:
+            new, named_for_good = self._add("Identity", [new]), False
+        if (outputs or rename) and not named_for_good:
+            old.name, new.name = new.name, old.name
+            new.type, new.shape, new.doc_string = old.type, old.shape, old.doc_string
+            new.metadata_props.update(old.metadata_props)
+        for at in outputs:
+            self._graph.outputs[at] = new
+        self._maybe_unused.append(old)
+
+    def finish(self) -> None:
+        while self._maybe_unused:
+            value = self._maybe_unused.pop()
+            if value is None or value.graph is None or _is_read(value):
+                continue
+            graph, node = value.graph, value.producer()
+            if node is None and value.is_initializer():
+                if value.is_graph_input():
+                    if self._model.ir_version >= 4:
+                        continue
+                    graph.inputs.remove(value)
+                graph.initializers.pop(value.name or "")
+            elif node and node.graph is not None and not any(map(_is_read, node.outputs)):
+                self._maybe_unused += node.inputs
+                node.graph.remove(node, safe=True)
+
+    def _add(self, operator: str, inputs: Sequence[ir.Value], **attributes: Any) -> ir.Value:
+        name = self._names.new(operator)
+        node = ir.node(operator, inputs, attributes, name=name)
+        node.outputs[0].name = name
+        self._graph.append(node)
+        return node.outputs[0]
+
+    def _array(self, array: Array) -> ir.Value:
+        return self._tensor(ir.Tensor(np.asarray(array, order="C")))
+
+    def _tensor(self, tensor: ir.TensorProtocol) -> ir.Value:
+        main = self._model.graph
+        if self._in_function:
+            return self._add("Constant", [], value=tensor)  # A function sees no initializers.
+        tensor.name = self._names.new("constant")
+        value = ir.Value(name=tensor.name, const_value=tensor)
+        main.register_initializer(value)
+        if self._model.ir_version < 4:
+            value.type, value.shape = ir.TensorType(tensor.dtype), ir.Shape(tensor.shape.numpy())
+            main.inputs.append(value)
+        return value
+
+    def _cast(self, x: ir.Value, dtype: DType) -> ir.Value:
+        to = ir.DataType.from_numpy(dtype)
+        return self._add("Cast", [x], to=int(to) if self._opset >= 6 else to.name)
+
+    def _elementwise(self, operator: str, inputs: list[ir.Value], node: Node[Any]) -> ir.Value:
+        if self._opset >= 7 or len(inputs) == 1:
+            return self._add(operator, inputs)
+        # Broadcasting had to be asked for, and covered one run of axes.
+        constant, rank = node.inputs[-1].constant, node.output.rank
+        if constant is None or constant.size == 1 or rank is None or constant.shape[-1] != 1:
+            return self._add(operator, inputs, broadcast=1)
+        kept = len(np.trim_zeros(np.array(constant.shape) - 1, "b"))
+        self._maybe_unused.append(inputs[1])
+        run = self._array(constant.load().reshape(constant.shape[:kept]))
+        return self._add(operator, [inputs[0], run], broadcast=1, axis=rank - len(constant.shape))
+
+    def _norm(self, op: ops.Norm, inputs: list[ir.Value]) -> ir.Value:
+        epsilon = float(op.epsilon)
+        if op.per == "channel":
+            return self._add("InstanceNormalization", inputs, epsilon=epsilon)
+        operator = "LayerNormalization" if op.centred else "RMSNormalization"
+        return self._add(operator, inputs, axis=min(op.axes or ()), epsilon=epsilon)
+
+    def _reweigh(self, node: Node[Any], op: ops.Linear) -> ir.Value:
+        layer: ir.Node = node.native
+        weights, dtype = op.weights, node.output.dtype
+        assert weights and dtype is not None
+        self._maybe_unused += layer.inputs
+        if weights.changed:
+            stored, shape = weights.source.stored, ir.Shape(weights.source.shape)
+            kind = ir.DataType.from_numpy(stored)
+            new = self._tensor(ir.LazyTensor(lambda: ir.Tensor(weights.rounded()), kind, shape))
+            layer.replace_input_with(
+                op.weights_slot, new if stored == dtype else self._cast(new, dtype)
+            )
+        if op.bias is None:
+            return layer.outputs[0]
+        bias = self._array((op.bias.ravel() if op.convolution else op.bias).astype(dtype))
+        old_style = {"broadcast": 1} if self._opset < 7 else {}
+        if not op.takes_bias:
+            return self._add("Add", [layer.outputs[0], bias], **old_style)
+        layer.resize_inputs(3)
+        layer.replace_input_with(2, bias)
+        layer.attributes.pop("beta", None)
+        if old_style and not op.convolution:
+            layer.attributes["broadcast"] = ir.AttrInt64("broadcast", 1)
+        return layer.outputs[0]
+
+
+def _is_read(value: ir.Value) -> bool:
+    return bool(value.uses()) or value.is_graph_output()

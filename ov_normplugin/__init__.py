@@ -1,0 +1,26 @@
+"""normplugin for OpenVINO."""
+
+from typing import TYPE_CHECKING
+
+from normplugin.exports import lazily
+
+if TYPE_CHECKING:
+    from ov_normplugin.hook import register
+    from ov_normplugin.passes import NormalizationPass
+    from ov_normplugin.preprocess import add_steps
+    from ov_normplugin.verbs import bake, extract, inspect, lower, move_to_preprocess, optimize
+
+__all__ = [
+    "NormalizationPass",
+    "add_steps",
+    "bake",
+    "extract",
+    "inspect",
+    "lower",
+    "move_to_preprocess",
+    "optimize",
+    "register",
+]
+__getattr__, __dir__ = lazily(
+    __name__, __all__, "verbs", add_steps="preprocess", register="hook", NormalizationPass="passes"
+)

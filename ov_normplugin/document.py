@@ -1,0 +1,117 @@
+"""An OpenVINO model as the core sees it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import openvino as ov
+
+from normplugin.document import Document, Runner, first_line
+from normplugin.errors import NormpluginError
+from normplugin.forms import Table, native
+from normplugin.graph.nodes import Graph
+from normplugin.inputs.record import KEY, Step
+from ov_normplugin import model_api, preprocess, run, storage
+from ov_normplugin.forms import TABLE
+from ov_normplugin.lift import bodies, input_name, lift
+from ov_normplugin.write import OpenVinoEditor
+
+# Where the ONNX importer leaves a model's metadata.
+_IMPORTED = ["framework", KEY]
+
+
+class OpenVinoDocument(Document[Any]):
+    runtime = "OpenVINO"
+    suffix = ".xml"
+    group_via_instance = staticmethod(native.bare_op)
+
+    def __init__(self, source: Any, in_place: bool = False) -> None:
+        super().__init__(source)
+        if self.path:
+            self._model = storage.read(self.path)
+            beside = self.path.with_suffix(".bin")
+            self.files += [beside] if self.path.suffix.lower() == ".xml" else []
+        elif hasattr(source, "get_ordered_ops"):
+            self._model = source if in_place else source.clone()
+        else:
+            raise NormpluginError(f"expected a path or an ov.Model, not {type(source).__name__}")
+
+    def lift(self) -> list[Graph]:
+        return lift(self._model)
+
+    def editor(self, graph: Graph) -> OpenVinoEditor:
+        return OpenVinoEditor(graph)
+
+    def tidy(self) -> None:
+        self._model.validate_nodes_and_infer_types()
+
+    def forms(self) -> Table:
+        return TABLE
+
+    def declare(self, steps: Mapping[str, Step]) -> None:
+        places = list(self._parameters())
+        self._model = preprocess.build(self._model, {places.index(n): s for n, s in steps.items()})
+
+    def declared_channel_axis(self, name: str) -> int | None:
+        layout = self._parameters()[name].get_layout()
+        return int(layout.get_index_by_name("C")) if layout.has_name("C") else None
+
+    def set_steps(self, steps: Mapping[str, Step]) -> None:
+        parameters = self._parameters()
+        axes = {name: (step, step.channel_axis) for name, step in self.steps.items()}
+        axes |= {name: (step, step.fed_axis) for name, step in steps.items()}
+        for name, (step, axis) in axes.items():
+            if step.order and step.rank and axis is not None and name in parameters:
+                parameters[name].set_layout(preprocess.layout(axis, step.rank))
+        model_api.restore(self._model)
+        for step in steps.values():
+            if step.state == "baked":
+                model_api.neutralize(self._model, step)
+        super().set_steps(steps)
+
+    def read_record(self) -> str | None:
+        return model_api.get(self._model, [KEY]) or model_api.get(self._model, _IMPORTED)
+
+    def write_record(self, text: str | None) -> None:
+        info = self._model.get_rt_info()
+        if self._model.has_rt_info(_IMPORTED):
+            self._model.set_rt_info("", _IMPORTED)
+        if text:
+            self._model.set_rt_info(text, [KEY])
+        elif KEY in info:
+            del info[KEY]
+
+    def model(self) -> Any:
+        _number_unnamed(self._model)
+        return self._model
+
+    def dump(self, path: Path) -> None:
+        try:
+            ov.save_model(self.model(), path.with_suffix(".xml"), compress_to_fp16=False)
+        except RuntimeError as error:
+            raise OSError(first_line(error)) from error
+        path.with_suffix(".xml").replace(path)
+
+    def runner(self, optimized: bool = True) -> Runner:
+        """The CPU plugin's own optimizations cannot be switched off."""
+        return run.runner(self._model)
+
+    def _parameters(self) -> dict[str, Any]:
+        return {input_name(parameter): parameter for parameter in self._model.get_parameters()}
+
+
+def _number_unnamed(model: Any) -> None:
+    """Automatic names count the nodes of the whole process, so equal runs would differ in them."""
+    nodes = model.get_ordered_ops()
+    taken = {node.get_friendly_name() for node in nodes}
+    for at, node in enumerate(nodes):
+        kind = node.get_type_name()
+        if node.get_friendly_name() == node.get_name() and kind != "Parameter":
+            name = f"{kind}/{at}"
+            while name in taken:
+                name += "'"
+            node.set_friendly_name(name)
+        for body in bodies(node, kind):
+            _number_unnamed(body)

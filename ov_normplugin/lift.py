@@ -1,0 +1,69 @@
+"""Lifts an OpenVINO model and its bodies into the core's graphs."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from normplugin.graph.lifting import constant_value, lift_node
+from normplugin.graph.nodes import Graph, Value
+from normplugin.graph.shapes import settle
+from normplugin.graph.tensors import Constant
+from ov_normplugin.operators import DTYPES, Call, translate
+
+
+def lift(model: Any, is_main: bool = True) -> list[Graph]:
+    graph = Graph(model)
+    graphs = [graph]
+    values: dict[int, list[Value]] = {}
+    for node in model.get_ordered_ops():
+        kind = node.get_type_name()
+        inputs = [
+            values[source.get_node().get_instance_id()][source.get_index()]
+            for source in node.input_values()
+        ]
+        outputs = values[node.get_instance_id()] = [_value(output) for output in node.outputs()]
+        if kind == "Constant":
+            outputs[0] = _constant(node, outputs[0])
+        elif kind == "Parameter":
+            outputs[0].shape, outputs[0].is_input = settle(outputs[0].shape), is_main
+        elif kind == "Result":
+            inputs[0].pinned = True
+        else:
+            op, inputs = translate(Call(node, kind, inputs))
+            lift_node(graph, op, inputs, outputs, node.get_friendly_name(), node)
+            for body in bodies(node, kind):
+                graphs += lift(body, is_main=False)
+    for parameter in model.get_parameters():
+        graph.inputs[input_name(parameter)] = values[parameter.get_instance_id()][0]
+    return graphs
+
+
+def bodies(node: Any, kind: str) -> list[Any]:
+    if kind == "If":
+        return [node.get_then_body(), node.get_else_body()]
+    return [node.get_function()] if kind in ("Loop", "TensorIterator") else []
+
+
+def input_name(parameter: Any) -> str:
+    """An importer adds the names of nodes that it bypassed, so the parameter's own comes first."""
+    own, names = parameter.get_friendly_name(), parameter.output(0).get_names()
+    return str(own if own in names or not names else min(names))
+
+
+def _value(output: Any) -> Value:
+    partial, shape = output.get_partial_shape(), None
+    if partial.is_static:
+        shape = tuple(partial.to_shape())
+    elif partial.rank.is_static:
+        shape = tuple(size.get_length() if size.is_static else None for size in partial)
+    return Value(DTYPES.get(output.get_element_type().get_type_name()), shape, output)
+
+
+def _constant(node: Any, value: Value) -> Value:
+    dtype, shape = value.dtype, tuple(map(int, value.shape or ()))
+    if dtype is None:
+        value.fixed = True
+        return value
+    # The bits of bf16 come labelled as f16, hence the view.
+    constant = Constant(shape, dtype, lambda: node.data.view(dtype).reshape(shape))
+    return constant_value(constant, value.native)

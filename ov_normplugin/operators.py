@@ -1,0 +1,254 @@
+"""What each OpenVINO operation means in the core's terms."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from normplugin.graph import layers, ops
+from normplugin.graph.nodes import Value
+from normplugin.graph.tensors import FLOATS, DType
+
+# An op alone reads just the first input.
+Meaning: TypeAlias = ops.Op | tuple[ops.Op, list[Value]] | None
+
+DTYPES: dict[str, DType] = {
+    **FLOATS,
+    **{f"{sign}{8 * size}": np.dtype(f"{sign}{size}") for sign in "iu" for size in (1, 2, 4, 8)},
+    "boolean": np.dtype(bool),
+}
+ELEMENTWISE = {
+    "Add": "add",
+    "Subtract": "sub",
+    "Multiply": "mul",
+    "Divide": "div",
+    "Power": "pow",
+    "Minimum": "min",
+    "Maximum": "max",
+    "SquaredDifference": "squared_difference",
+    "FloorMod": "floor_mod",
+    "Sqrt": "sqrt",
+    "Negative": "neg",
+    "Abs": "abs",
+    "Erf": "erf",
+    "Tanh": "tanh",
+    "Sigmoid": "sigmoid",
+}
+REDUCTIONS = {f"Reduce{kind.title()}": kind for kind in ("mean", "sum", "max", "prod", "l1", "l2")}
+_VARYING = ("RandomUniform", "Multinomial", "ReadValue", "If", "Loop")
+
+
+@dataclass
+class Call:
+    node: Any
+    kind: str
+    inputs: list[Value]
+
+    @cached_property
+    def attributes(self) -> dict[str, Any]:
+        return dict(self.node.get_attributes())
+
+    @property
+    def x(self) -> Value:
+        return self.inputs[0]
+
+    def ints(self, at: int) -> tuple[int, ...] | None:
+        return self.inputs[at].ints() if at < len(self.inputs) else None
+
+    def text(self, name: str) -> str:
+        return str(self.attributes.get(name, "")).lower()
+
+    @property
+    def padded(self) -> bool:
+        explicit = any(self.attributes["pads_begin"]) or any(self.attributes["pads_end"])
+        return explicit or self.text("auto_pad").startswith("same")
+
+
+def translate(call: Call) -> tuple[ops.Op, list[Value]]:
+    meaning = _OPERATIONS[call.kind](call) if call.kind in _OPERATIONS and call.inputs else None
+    if meaning is None:
+        return ops.Opaque(random=call.kind in _VARYING), call.inputs
+    return meaning if isinstance(meaning, tuple) else (meaning, [call.x])
+
+
+def _elementwise(call: Call) -> Meaning:
+    if len(call.inputs) == 2 and call.text("auto_broadcast") == "pdpd":
+        return None
+    return ops.Elementwise(ELEMENTWISE[call.kind]), call.inputs
+
+
+def _reduce(call: Call) -> Meaning:
+    axes = call.ints(1)
+    return ops.Reduce(REDUCTIONS[call.kind], axes, call.attributes["keep_dims"]) if axes else None
+
+
+def _pool(call: Call) -> Meaning:
+    rank = len(call.attributes["kernel"])
+    if call.kind == "MaxPool":
+        return ops.Pool("max_pool", rank)
+    overhangs = call.padded or call.text("rounding_type") != "floor"
+    return ops.Pool("average_pool", rank, overhangs and not call.attributes["exclude-pad"])
+
+
+def _pad(call: Call) -> Meaning:
+    before, after, fills = call.ints(1), call.ints(2), call.text("pad_mode") == "constant"
+    if before is None or after is None or (fills and any(v.number() != 0 for v in call.inputs[3:])):
+        return None
+    pads = enumerate(zip(before, after, strict=True))
+    return ops.Pad(tuple(axis for axis, pair in pads if any(pair)), fills)
+
+
+def _slice(call: Call) -> Meaning:
+    starts, stops, steps = call.ints(1), call.ints(2), call.ints(3)
+    if not (starts and stops and steps and all(steps)):
+        return None
+    cuts = list(map(slice, starts, stops, steps))
+    if call.kind == "Slice":
+        axes = call.ints(4) if len(call.inputs) > 4 else range(len(cuts))
+        return ops.Slice(tuple(zip(axes, cuts, strict=True))) if axes else None
+    masks = call.attributes
+    if any(any(masks[f"{name}_mask"]) for name in ("new_axis", "shrink_axis", "ellipsis")):
+        return None
+    open_start, open_stop = ([*masks[f"{end}_mask"], *[0] * len(cuts)] for end in ("begin", "end"))
+    return ops.Slice(
+        tuple(
+            (axis, slice(None if a else cut.start, None if b else cut.stop, cut.step))
+            for axis, (cut, a, b) in enumerate(zip(cuts, open_start, open_stop, strict=False))
+        )
+    )
+
+
+def _gather(call: Call) -> Meaning:
+    axis = call.ints(2)
+    plain = axis and not call.attributes.get("batch_dims")
+    return (ops.Gather(axis[0]), call.inputs[:2]) if axis and plain else None
+
+
+def _squeeze(call: Call) -> Meaning:
+    how: Any = call.kind.lower()
+    axes = call.ints(1)
+    if len(call.inputs) == 1 and call.x.shape and all(isinstance(n, int) for n in call.x.shape):
+        axes = tuple(axis for axis, size in enumerate(call.x.shape) if size == 1)
+    # Squeeze passes over an axis that is longer than one.
+    if not axes or (how == "squeeze" and any(call.x.size(a) not in (1, None) for a in axes)):
+        return None
+    return ops.Reshape(how, axes)
+
+
+def _convert(call: Call) -> Meaning:
+    like = call.inputs[1].dtype if call.kind == "ConvertLike" else None
+    dtype = DTYPES.get(call.node.get_output_element_type(0).get_type_name(), like)
+    return None if dtype is None else ops.Cast(dtype)
+
+
+def _convolution(call: Call) -> Meaning:
+    filters, grouped = call.inputs[1], call.kind.startswith("Group")
+    strides = call.attributes["strides"]
+    groups = filters.size(0) or 1 if grouped else 1
+    transposed = call.kind.endswith("BackpropData")
+    op = layers.convolution(
+        filters, len(strides) + 2, groups, transposed, call.padded, max(strides) > 1
+    )
+    return op, [call.x, *(value for value in call.inputs[1:] if not value.constant)]
+
+
+def _matmul(call: Call) -> Meaning:
+    left, right = call.inputs
+    return layers.matrix_product(left, right, *(call.attributes[f"transpose_{s}"] for s in "ab"))
+
+
+def _axes(call: Call, axes: Any) -> tuple[int, ...]:
+    return tuple(sorted(axis % call.x.rank if call.x.rank else axis for axis in axes))
+
+
+def _mvn(call: Call) -> Meaning:
+    attributes = call.attributes
+    axes: Any = call.ints(1) or attributes.get("reduction_axes")
+    if len(call.inputs) == 1 and call.x.rank:
+        axes = range(1 if attributes["across_channels"] else 2, call.x.rank)
+    if not axes or not attributes["normalize_variance"]:
+        return None
+    guard: Any = "outside" if call.text("eps_mode") == "outside_sqrt" else "inside"
+    return ops.Norm(_axes(call, axes), attributes["eps"], guard=guard, operator="MVN")
+
+
+def _group_norm(call: Call) -> Meaning:
+    axes = tuple(range(2, call.x.rank)) if call.x.rank else None
+    epsilon, groups = call.attributes["epsilon"], call.attributes["num_groups"]
+    extras = ("scale", "bias")
+    op = ops.Norm(axes, epsilon, groups=groups, extras=extras, per="channel", operator=call.kind)
+    return op, call.inputs
+
+
+def _normalize_l2(call: Call) -> Meaning:
+    axes, epsilon, floors = call.ints(1), call.attributes["eps"], call.text("eps_mode") == "max"
+    if not axes:
+        return None
+    guard: Any = "floor" if floors else "inside"
+    epsilon = epsilon**0.5 if floors else epsilon
+    return ops.Norm(_axes(call, axes), epsilon, False, lp=2, guard=guard, operator=call.kind)
+
+
+def _batch_norm(call: Call) -> Meaning:
+    inputs = call.inputs
+    if call.node.get_type_info().version_id == "opset1":
+        inputs = [inputs[2], *inputs[:2], *inputs[3:]]
+    return ops.BatchNorm(call.attributes["epsilon"]), inputs
+
+
+def _hard_sigmoid(call: Call) -> Meaning:
+    alpha, beta = (value.number() for value in call.inputs[1:])
+    return None if alpha is None or beta is None else ops.HardSigmoid(alpha, beta)
+
+
+def _broadcast(call: Call) -> Meaning:
+    return (
+        (ops.Expand(), call.inputs[:2]) if call.text("mode") in ("numpy", "bidirectional") else None
+    )
+
+
+def _transpose(call: Call) -> Meaning:
+    order = call.ints(1)
+    order = tuple(range(call.x.rank or 0))[::-1] if order == () else order
+    return ops.Transpose(order) if order else None
+
+
+_OPERATIONS: dict[str, Callable[[Call], Meaning]] = {
+    **dict.fromkeys(ELEMENTWISE, _elementwise),
+    **dict.fromkeys(REDUCTIONS, _reduce),
+    **dict.fromkeys(["AvgPool", "MaxPool"], _pool),
+    **dict.fromkeys(["Squeeze", "Unsqueeze"], _squeeze),
+    **dict.fromkeys(["Slice", "StridedSlice"], _slice),
+    **dict.fromkeys(["Convert", "ConvertLike"], _convert),
+    **{
+        f"{group}Convolution{backward}": _convolution
+        for group in ("", "Group")
+        for backward in ("", "BackpropData")
+    },
+    "MatMul": _matmul,
+    "BatchNormInference": _batch_norm,
+    "MVN": _mvn,
+    "GroupNormalization": _group_norm,
+    "NormalizeL2": _normalize_l2,
+    "Relu": lambda c: ops.Clip(0),
+    "Clamp": lambda c: ops.Clip(c.attributes["min"], c.attributes["max"]),
+    "HardSigmoid": _hard_sigmoid,
+    "HSigmoid": lambda c: ops.HardSigmoid(1 / 6, 0.5),
+    "HSwish": lambda c: ops.Activation("hard_swish"),
+    "Identity": lambda c: ops.Identity(),
+    "Reshape": lambda c: (
+        ops.Reshape("target" if c.attributes["special_zero"] else "exact"),
+        c.inputs,
+    ),
+    "Transpose": _transpose,
+    "Concat": lambda c: (ops.Concat(c.attributes["axis"]), c.inputs),
+    "Pad": _pad,
+    "Gather": _gather,
+    "Broadcast": _broadcast,
+    "Range": lambda c: (ops.Range(), c.inputs),
+    "ShapeOf": lambda c: ops.ShapeOf(),
+}

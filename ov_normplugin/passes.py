@@ -1,0 +1,32 @@
+"""The rewrite as a step in an ``openvino.passes.Manager``."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from openvino.passes import ModelPass
+
+from normplugin.hooks import Hook
+from normplugin.inputs.planning import PerInput
+from normplugin.normalization import InputFormat, Normalization
+from ov_normplugin.document import OpenVinoDocument
+
+
+class NormalizationPass(ModelPass):  # type: ignore[misc]
+    """Optimizes, or bakes, in place as passes do. ``changed`` tells what the last run did."""
+
+    def __init__(
+        self,
+        normalization: PerInput[Normalization] = None,
+        input_format: PerInput[InputFormat] = None,
+        *,
+        move_to_preprocess: bool = False,
+    ) -> None:
+        super().__init__()
+        self._hook, self.changed = Hook(normalization, input_format, move_to_preprocess), False
+
+    def run_on_model(self, model: Any) -> bool:
+        document = OpenVinoDocument(model, in_place=True)
+        self._hook.apply(document)
+        self.changed = document.changed
+        return self.changed

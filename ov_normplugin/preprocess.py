@@ -1,0 +1,73 @@
+"""Normalization as PrePostProcessor steps."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import openvino as ov
+from openvino.preprocess import PrePostProcessor
+
+from normplugin.errors import NormpluginError
+from normplugin.normalization import Normalization
+
+if TYPE_CHECKING:
+    from normplugin.inputs.record import Step
+
+
+def add_steps(ppp: Any, normalization: Normalization | Mapping[str, Normalization]) -> None:
+    """Add mean and scale steps to a ``PrePostProcessor``, after those that it already has.
+
+    The data must by then be in the model's colour order, and its layout must name a C axis.
+    """
+    by_input = normalization if isinstance(normalization, Mapping) else {None: normalization}
+    try:
+        inputs = [ppp.input() if name is None else ppp.input(name) for name in by_input]
+    except RuntimeError as error:
+        raise NormpluginError(
+            "cannot tell which input is meant; give a dict by the model's input names"
+        ) from error
+    for info, numbers in zip(inputs, by_input.values(), strict=True):
+        # Mean and scale refuse integers. Where the type is already the model's, this does nothing.
+        info.preprocess().convert_element_type()
+        _add_numbers(info.preprocess(), numbers)
+
+
+def _add_numbers(steps: Any, normalization: Normalization) -> None:
+    plain = normalization.in_input_units()
+    for add, values, neutral in ((steps.mean, plain.mean, 0), (steps.scale, plain.std, 1)):
+        if set(values) != {neutral}:
+            add(values[0] if len(set(values)) == 1 else list(values))
+
+
+def build(model: Any, steps: Mapping[int, Step]) -> Any:
+    """Apply steps, by input position, to a model that may be changed."""
+    ppp = PrePostProcessor(model)
+    for at, step in steps.items():
+        info = ppp.input(at)
+        info.tensor().set_element_type(getattr(ov.Type, _type_name(step.fed_dtype)))
+        if step.rank and step.channel_axis is not None and step.fed_axis is not None:
+            info.tensor().set_layout(layout(step.fed_axis, step.rank))
+            info.model().set_layout(layout(step.channel_axis, step.rank))
+        info.preprocess().convert_element_type()
+        if step.order:
+            info.preprocess().convert_layout()
+        if step.swap:
+            info.preprocess().reverse_channels()
+        _add_numbers(info.preprocess(), step.normalization)
+    return ppp.build()
+
+
+def _type_name(name: str) -> str:
+    if name in ("u8", "f16", "bf16", "f32", "f64"):
+        return name
+    dtype = np.dtype(name)
+    return f"{dtype.kind}{8 * dtype.itemsize}"
+
+
+def layout(channel_axis: int, rank: int) -> Any:
+    usual = {2: "N", 3: "HW" if channel_axis == 0 else "NW", 4: "NHW", 5: "NDHW"}
+    letters = list(usual.get(rank, [f"A{axis}" for axis in range(rank - 1)]))
+    letters.insert(channel_axis, "C")
+    return ov.Layout(f"[{','.join(letters)}]")

@@ -1,0 +1,54 @@
+"""Reads model files through OpenVINO, with errors that name the cause."""
+
+from __future__ import annotations
+
+import tempfile
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import openvino as ov
+
+from normplugin import adapters
+from normplugin.document import first_line
+from normplugin.errors import NormpluginError
+from normplugin.sniff import open_problem
+
+
+@cache
+def own_core() -> Any:
+    """Ours alone, so that no hook is ever registered on it."""
+    return ov.Core()
+
+
+def read(path: Path) -> Any:
+    try:
+        return own_core().read_model(path)
+    except (RuntimeError, ov.frontend.GeneralFailure, ov.frontend.OpConversionFailure) as error:
+        if (model := read_through_copy(path)) is not None:
+            return model
+        weights = path.with_suffix(".bin")
+        if path.suffix.lower() == ".xml" and "weights" in str(error).lower():
+            problem = (
+                open_problem(weights) or f"{weights} is truncated; download or export it again"
+            )
+            raise NormpluginError(f"the model's weights cannot be read: {problem}") from error
+        raise NormpluginError(
+            f"{path} is not a model that OpenVINO can read, or is truncated ({first_line(error)}); "
+            "download or export it again"
+        ) from error
+
+
+def read_through_copy(path: Path) -> Any:
+    """OpenVINO refuses the links in a Hugging Face cache, so it is given a plain copy.
+
+    The ONNX adapter also names what is wrong with a file better than the importer does.
+    """
+    if path.suffix.lower() != ".onnx":
+        return None
+    document = adapters.for_path(path)(path)
+    if not any(file.is_symlink() for file in document.files):
+        return None
+    with tempfile.TemporaryDirectory(prefix="normplugin-", ignore_cleanup_errors=True) as folder:
+        document.dump(copy := Path(folder, path.name))
+        return read(copy)

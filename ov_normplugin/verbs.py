@@ -1,0 +1,8 @@
+"""The verbs, on an ``openvino.Model`` or the path of any model that OpenVINO reads."""
+
+from normplugin.verbs import Verbs
+from ov_normplugin.document import OpenVinoDocument
+
+_verbs = Verbs(OpenVinoDocument)
+inspect, optimize, lower = _verbs.inspect, _verbs.optimize, _verbs.lower
+bake, extract, move_to_preprocess = _verbs.bake, _verbs.extract, _verbs.move_to_preprocess

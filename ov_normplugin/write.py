@@ -1,0 +1,168 @@
+"""Writes the core's ops into an OpenVINO model."""
+
+from __future__ import annotations
+
+import tempfile
+from typing import Any
+
+import numpy as np
+import openvino as ov
+from openvino import opset13 as opset
+
+from normplugin.graph import ops
+from normplugin.graph.nodes import Graph, Node, Value
+from normplugin.graph.tensors import I64, Array, DType
+from normplugin.graph.weights import Weights
+from ov_normplugin.operators import DTYPES
+
+_TYPES = {dtype: getattr(ov.Type, name) for name, dtype in DTYPES.items()}
+_FUNCTIONS = {"sub": "subtract", "mul": "multiply", "div": "divide", "max": "maximum"}
+# More new weights than this live in a mapped file, as those of the source do.
+_IN_MEMORY_LIMIT = 256 << 20
+_ALIGNMENT = 64
+
+
+class OpenVinoEditor:
+    def __init__(self, graph: Graph) -> None:
+        layers = (node.op.weights for node in graph.each(ops.Linear) if node.dirty)
+        self._unused = _allocate(sum(_footprint(w) for w in layers if w and w.changed))
+        self._fresh: set[int] = set()
+
+    def readers(self, native: Any, shape_only: bool) -> list[Any]:
+        ports = native.get_target_inputs()
+        return [p for p in ports if not shape_only or p.get_node().get_type_name() == "ShapeOf"]
+
+    def retype(self, value: Value, order: tuple[int, ...] | None) -> None:
+        parameter = value.native.get_node()
+        if value.is_input and value.dtype is not None:
+            parameter.set_element_type(_TYPES[value.dtype])
+            shape = parameter.get_partial_shape()
+            if order and shape.rank.is_static:
+                parameter.set_partial_shape(ov.PartialShape([shape[axis] for axis in order]))
+        parameter.validate_and_infer_types()
+
+    def constant(self, value: Value) -> Any:
+        assert value.constant
+        return _constant(value.constant.load())
+
+    def emit(self, node: Node[Any], inputs: list[Any]) -> Any:
+        op = node.op
+        if isinstance(op, ops.Linear):
+            return self._reweigh(node, op, inputs[0])
+        made = _operation(op, inputs)
+        self._fresh.add(made.get_instance_id())
+        return made.output(0)
+
+    def redirect(self, old: Any, readers: list[Any], new: Any, rename: bool) -> None:
+        if new == old:
+            return
+        is_output = any(port.get_node().get_type_name() == "Result" for port in readers)
+        names, source, target = old.get_names(), old.get_node(), new.get_node()
+        taken = any(port.get_node().get_type_name() == "Result" for port in new.get_target_inputs())
+        for port in readers:
+            port.replace_source_output(new)
+        if (is_output or rename) and source.get_type_name() != "Parameter":
+            old.get_tensor().set_names(set())
+            new.get_tensor().set_names(names | (new.get_names() if taken else set()))
+            if is_output or target.get_instance_id() in self._fresh:
+                own, inherited = target.get_friendly_name(), source.get_friendly_name()
+                source.set_friendly_name(f"{inherited}/layer" if own == target.get_name() else own)
+                if inherited != source.get_name():
+                    target.set_friendly_name(inherited)
+
+    def finish(self) -> None:
+        """A model holds only what its results reach."""
+
+    def _reweigh(self, node: Node[Any], op: ops.Linear, x: Any) -> Any:
+        layer, weights, dtype = node.native, op.weights, node.output.dtype
+        assert weights and dtype is not None
+        if weights.changed:
+            port, source = layer.input(op.weights_slot), weights.source
+            place, self._unused = np.split(self._unused, [_footprint(weights)])
+            array = place.view(source.stored)[: source.size].reshape(source.shape)
+            new = _constant(weights.rounded(array), shared=True)
+            if source.stored != dtype:
+                new = _decompressed(new, dtype, like=port.get_source_output().get_node())
+            port.replace_source_output(new)
+        if op.bias is None:
+            return layer.output(0)
+        # The CPU plugin fuses a bias only if it has the full rank.
+        bias = np.array(op.bias, dtype, ndmin=node.output.rank or 0)
+        return opset.add(layer.output(0), _constant(bias)).output(0)
+
+
+def _operation(op: ops.Op, inputs: list[Any]) -> Any:
+    x = inputs[0]
+    match op:
+        case ops.Elementwise(kind):
+            return getattr(opset, _FUNCTIONS.get(kind, kind))(*inputs)
+        case ops.Reduce(kind, axes, keep):
+            return getattr(opset, f"reduce_{kind}")(x, _ints(axes), keep)
+        case ops.Norm(groups=int(groups)):
+            return opset.group_normalization(*inputs, groups, op.epsilon)
+        case ops.Norm(axes, epsilon):
+            return opset.mvn(x, _ints(axes), True, epsilon, "inside_sqrt")
+        case ops.Activation("hard_swish"):
+            return opset.hswish(x)
+        case ops.Activation("hard_sigmoid"):
+            return opset.hsigmoid(x)
+        case ops.Cast(dtype):
+            return opset.convert(x, _TYPES[dtype])
+        case ops.Identity():
+            return opset.convert(x, x.get_element_type())
+        case ops.Transpose(order):
+            return opset.transpose(x, _ints(order))
+        case ops.Gather(axis):
+            return opset.gather(*inputs, _ints(axis))
+        case ops.Reshape("target"):
+            return opset.reshape(*inputs, special_zero=True)
+        case ops.ShapeOf(0, None):
+            return opset.shape_of(x)
+    raise AssertionError(f"no OpenVINO operation for {op}")
+
+
+def _ints(values: Any) -> Any:
+    return _constant(np.array(values, I64))
+
+
+def _constant(array: Array, shared: bool = False) -> Any:
+    """Only a Constant made from an array keeps the array alive, and NumPy has no bf16."""
+    if shared and _TYPES[array.dtype] != ov.Type.bf16:
+        return ov.op.Constant(array, shared_memory=True).output(0)
+    bits = np.array(array, order="C").reshape(-1).view(f"u{array.itemsize}")
+    tensor = ov.Tensor(bits, ov.Shape(array.shape), _TYPES[array.dtype])
+    return ov.op.Constant(tensor, shared_memory=False).output(0)
+
+
+def _decompressed(constant: Any, dtype: DType, like: Any) -> Any:
+    """Python cannot mark a Convert as decompression, so a marked one is cloned."""
+    for _ in range(4):
+        if (
+            like.get_type_name() == "Convert"
+            and not like.input_value(0).get_node().get_input_size()
+        ):
+            copy = ov.Model([opset.result(like)], []).clone()
+            convert = copy.get_results()[0].input_value(0).get_node()
+            convert.input(0).replace_source_output(constant)
+            convert.output(0).get_tensor().set_names(set())
+            convert.set_friendly_name("")
+            convert.validate_and_infer_types()
+            return convert.output(0)
+        if like.get_input_size():
+            like = like.input_value(0).get_node()
+    return opset.convert(constant, _TYPES[dtype]).output(0)
+
+
+def _footprint(weights: Weights) -> int:
+    return -(-weights.source.size * weights.source.stored.itemsize // _ALIGNMENT) * _ALIGNMENT
+
+
+def _allocate(size: int) -> Array:
+    if size <= _IN_MEMORY_LIMIT:
+        return np.empty(size, np.uint8)
+    with tempfile.TemporaryFile() as file:
+        # Writing reports a full disk as an error, where a store into the map would kill us.
+        for _ in range(0, size, 1 << 24):
+            file.write(bytes(1 << 24))
+        file.flush()
+        return np.asarray(np.memmap(file, mode="r+"))
