@@ -10,13 +10,14 @@ from typing import Any, ClassVar, Generic, TypeAlias, TypeVar
 
 from normplugin import files
 from normplugin.errors import NormpluginError
-from normplugin.forms import Form, Table
+from normplugin.forms import Table, choose_forms
 from normplugin.graph.nodes import Graph
 from normplugin.graph.tensors import Array
 from normplugin.graph.writing import Editor, write_back
 from normplugin.inputs import baking, record
 from normplugin.inputs.record import Step
 from normplugin.recognise import recognise
+from normplugin.report import Report
 from normplugin.sniff import open_problem
 
 ModelT = TypeVar("ModelT")
@@ -30,7 +31,6 @@ class Document(ABC, Generic[ModelT]):
 
     runtime: ClassVar[str]
     suffix: ClassVar[str]
-    group_via_instance: ClassVar[Form]
 
     def __init__(self, source: Any) -> None:
         self.source = source
@@ -71,9 +71,6 @@ class Document(ABC, Generic[ModelT]):
 
     def declare(self, steps: Mapping[str, Step]) -> None:
         """Apply steps as this format's declared preprocessing: by default, a canonical prefix."""
-        from normplugin.forms import choose_forms
-        from normplugin.report import Report
-
         graph = self.lift()[0]
         for name, step in steps.items():
             baking.insert(graph, name, step, declared=True)

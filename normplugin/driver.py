@@ -35,7 +35,8 @@ def fold(graph: Graph, report: Report, only_ours: bool = False) -> None:
             break
     report.refusals += [Entry(node.name, describe(node), left[node].reason) for node in left]
     for node in () if only_ours else graph.each(ops.BatchNorm):
-        report.refusals.append(Entry(node.name, describe(node), why_not_fixed(node)))
+        if not node.output.fixed:
+            report.refusals.append(Entry(node.name, describe(node), why_not_fixed(node)))
 
 
 def _sweep(

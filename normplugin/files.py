@@ -47,7 +47,7 @@ def staged(path: Path, source: Collection[Path] = ()) -> Iterator[Path]:
             _move_in(files, path)
     except OSError as error:
         raise NormpluginError(
-            f"cannot write {path}: {error.strerror or error}; free some space or choose another path"
+            f"cannot write {path}: {error.strerror or error}; free space or choose another path"
         ) from error
 
 

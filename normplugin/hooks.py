@@ -62,7 +62,8 @@ class Registry:
 
     def __init__(self, install: Callable[[], Callable[[], None]]) -> None:
         """``install`` patches the runtime, and returns the function that restores it."""
-        self._install, self._restore = install, lambda: None
+        self._install = install
+        self._restore: Callable[[], None] = lambda: None
         self._hooks: list[Hook] = []
         self._lock = threading.Lock()
 

@@ -120,7 +120,8 @@ def _input(x: Value, step: Step | None, declared_axis: int | None) -> dict[str, 
         pixels = (
             facts["dtype"] == "u8" or rescale < 0.01 or max(map(abs, plain.mean + plain.std)) > 20
         )
-        what = f"{inside.state if step else 'found in the graph'}: {jobs.numbers(inside.normalization)}"
+        state = inside.state if step else "found in the graph"
+        what = f"{state}: {jobs.numbers(inside.normalization)}"
         facts["advice"] = f"feed raw values{' in 0..255' * pixels}; {what}"
     elif isinstance(found, Refusal):
         facts["advice"] = f"it is scaled or shifted inside, but {found.reason}"

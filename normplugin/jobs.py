@@ -156,7 +156,7 @@ def lower(document: Document[Any], keep: Iterable[str], opset: int | None) -> Re
         )
     graphs = _editable(document)
     for graph in graphs:
-        lowering.lower(graph, kept, type(document).group_via_instance, report)
+        lowering.lower(graph, kept, document.forms()["group as instance"][0].form, report)
     document.write(graphs)
     if opset is not None:
         document.convert(opset)

@@ -48,6 +48,7 @@ class Probes:
     def _values(self, name: str, spread: float, rng: np.random.Generator) -> Array:
         x, shape, step = self.inputs[name], self.shapes[name], self.steps.get(name)
         assert x.dtype is not None
+        values: Array
         if is_float(x.dtype):
             values = rng.normal(0, spread, shape) if spread <= 1 else rng.uniform(0, 255, shape)
             if step and spread <= 1:
@@ -119,7 +120,8 @@ def find_probes(
             raise NormpluginError(f"input {name!r} is {shape_text(x)}; give a --shape that fits it")
     if unfed := [name for name, x in inputs.items() if x.dtype is None or x.dtype.kind in "OSU"]:
         raise CannotRun(f"no values can be generated for input {unfed[0]!r}")
-    tried, problem = [], f"its inputs exceed {_MAX_ELEMENTS} elements"
+    tried: list[object] = []
+    problem = f"its inputs exceed {_MAX_ELEMENTS} elements"
     for guess in _GUESSES:
         shapes = {name: named.get(name) or _guessed(x, *guess) for name, x in inputs.items()}
         if shapes in tried or any((count(shape) or 0) > _MAX_ELEMENTS for shape in shapes.values()):

@@ -81,7 +81,7 @@ def _fastest(
 def bench(first: Document[Any], second: Document[Any], shapes: Shapes) -> Race:
     """A baked model gets raw input and its original the normalized one, made beforehand."""
     sides = {"first": Side(first), "second": Side(second)}
-    feeds = _feeds(pair_up(*sides.values()), shapes)
+    feeds = _feeds(pair_up(sides["first"], sides["second"]), shapes)
     loaders = {name: _loader(s.document.runner, s.adapt(feeds)) for name, s in sides.items()}
     with progress("Timing", _LOADS) as advance:
         return race(loaders, _LOADS, on_load=advance)

@@ -77,7 +77,7 @@ class Verbs(Generic[ModelT]):
             return Result(
                 *tuning.tune(
                     lambda: self._load(model),
-                    {name: shape for name, shape in (shapes or {}).items()},
+                    dict((shapes or {}).items()),
                 )
             )
         document = self._load(model)

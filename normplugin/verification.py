@@ -109,7 +109,7 @@ def verify(
     samples: Sequence[Path] = (),
     taken: Mapping[str, Step] | None = None,
 ) -> Verdict:
-    """``taken`` are steps that were extracted. Raises ``CannotRun`` if the original does not run."""
+    """``taken`` are extracted steps. Raises ``CannotRun`` if the original does not run."""
     original, rewritten = Side(original_document), Side(rewritten_document)
     raw = pair_up(original, rewritten, taken)
     try:
@@ -180,8 +180,8 @@ class _Comparison:
 
     def _judge(self, name: str, want: Any, got: Any, found: float, opinions: list[Any]) -> None:
         """A difference is not ours if the original shows it too."""
-        nudged, *on_target = opinions
-        noise = difference(want, nudged)
+        on_target = opinions[1:]
+        noise = max(difference(want, other) for other in opinions)
         if on_target and difference(on_target[0], got) <= self._tolerance:
             self.verdict.notes.append(
                 f"The runtime's own optimizations move {name!r} by {found:.1e}, also in the "
@@ -193,7 +193,6 @@ class _Comparison:
                 f"Rounding alone upsets {name!r} on one input, which was skipped."
             )
         else:
-            noise = max([noise, *(difference(want, other) for other in on_target)])
             allowed = min(max(self._tolerance, 4 * noise), _CHAOTIC * self._tolerance)
             self.verdict.record(name, found, allowed)
 

@@ -4,7 +4,6 @@ from typing import TYPE_CHECKING
 
 from normplugin.exports import lazily
 
-
 if TYPE_CHECKING:
     from ort_transforms.hook import InferenceSession, register
     from ort_transforms.passes import NormalizationPass

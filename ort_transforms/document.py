@@ -16,7 +16,7 @@ import onnx_ir as ir
 
 from normplugin.document import Document, Runner, first_line
 from normplugin.errors import NormpluginError
-from normplugin.forms import Table, groups
+from normplugin.forms import Table
 from normplugin.graph.nodes import Graph
 from normplugin.inputs.record import KEY
 from ort_transforms import facts, forms, opsets, storage
@@ -39,7 +39,6 @@ class Payload:
 class OnnxDocument(Document[Any]):
     runtime = "ONNX Runtime"
     suffix = ".onnx"
-    group_via_instance = staticmethod(groups.reshaped_instance)
 
     def __init__(self, source: Any, folder: str | None = None) -> None:
         super().__init__(source)
@@ -87,7 +86,7 @@ class OnnxDocument(Document[Any]):
         return OnnxEditor(self._ir, graph.native, self._names)
 
     def tidy(self) -> None:
-        for graph in (self._ir.graph, *self._ir.functions.values()):
+        for graph in storage.roots(self._ir):
             graph.sort()
 
     def forms(self) -> Table:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import TypeAlias
 
 import onnx
@@ -20,10 +21,9 @@ _STANDARD = ("", "ai.onnx")
 def infer(proto: onnx.ModelProto) -> dict[str, Fact]:
     """By tensor name. A name that two scopes use differently is left out."""
     skeleton = _without_weights(proto)
-    try:
+    # If this fails, the core infers what it can by itself.
+    with suppress(onnx.shape_inference.InferenceError, onnx.checker.ValidationError, ValueError):
         skeleton = onnx.shape_inference.infer_shapes(skeleton, data_prop=True)
-    except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError, ValueError):
-        pass  # The core infers what it can by itself.
     facts: dict[str, Fact] = {}
     for graph in _graphs(skeleton.graph):
         for info in itertools.chain(graph.input, graph.value_info, graph.output):

@@ -16,7 +16,7 @@ def _f32(node: Node[Any]) -> bool:
 
 
 def _between_convolutions(node: Node[Any]) -> bool:
-    """There the tensor lies in a blocked layout, which BatchNormalization keeps and Add does not."""
+    """There the layout is blocked, which BatchNormalization keeps and Add does not."""
     source = node.input.producer
     if not (_f32(node) and node.input.rank == 4 and source):
         return False
@@ -51,6 +51,7 @@ def table(opset: int) -> Table:
             Choice(native.instance_op),
             Choice(primitives),
         ],
+        "group as instance": [Choice(groups.reshaped_instance)],
         "group": [
             Choice(groups.moments, only_when_tuned),
             Choice(as_it_was, _not_group_normalization),

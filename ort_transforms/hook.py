@@ -48,7 +48,7 @@ class InferenceSession(onnxruntime.InferenceSession):  # type: ignore[misc]
 
 
 def register() -> Registration:
-    """Optimize every later ``onnxruntime.InferenceSession``. Inputs and outputs keep their meaning."""
+    """Optimize every later ``onnxruntime.InferenceSession``: same inputs, same outputs."""
     return _registry.add(Hook())
 
 

@@ -84,12 +84,12 @@ class Lifter:
         dtype, shape = self._facts.get(source.name or "", (None, None))
         if source.graph is self._model.graph and source.is_graph_input() and not self._facts:
             dtype = source.dtype.numpy() if source.dtype else None
-            declared = source.shape
-            shape = declared and [n if isinstance(n, int) and n >= 0 else None for n in declared]
+            if source.shape is not None:
+                shape = [n if isinstance(n, int) and n >= 0 else None for n in source.shape]
         return Value(dtype, shape, source)  # type: ignore[arg-type]
 
     def _constant(self, tensor: ir.TensorProtocol, source: ir.Value) -> Value:
-        shape, kind = tensor.shape.numpy(), tensor.dtype
+        shape, kind = tuple(tensor.shape.numpy()), tensor.dtype
         if kind in (ir.DataType.STRING, ir.DataType.UNDEFINED) or kind.bitwidth < 8:
             return Value(None, shape, source, fixed=True)
         return constant_value(Constant(shape, kind.numpy(), partial(self._read, tensor)), source)

@@ -186,7 +186,7 @@ def _convolution(call: Call) -> Meaning:
 
 def _gemm(call: Call) -> Meaning:
     matrix = call.input(1)
-    weights = matrix and layers.matrix_weights(matrix, inputs_first=not call.get("transB"))
+    weights = layers.matrix_weights(matrix, not call.get("transB")) if matrix else None
     op = ops.Linear(weights, -2 if call.get("transA") else -1, -1, gain=call.get("alpha", 1.0))
     return _linear(call, op, call.get("beta", 1.0))
 
@@ -260,7 +260,7 @@ def _embedding_norm(call: Call) -> Meaning:
 
 
 def _matmul(call: Call) -> Meaning:
-    return layers.matrix_product(*call.given) if len(call.given) == 2 else None
+    return layers.matrix_product(call.x, call.given[1]) if len(call.given) == 2 else None
 
 
 _STANDARD: dict[str, Callable[[Call], Meaning]] = {

@@ -22,7 +22,7 @@ _ALIGNMENT = 4096
 
 def parse(data: bytes, what: str) -> onnx.ModelProto:
     try:
-        proto = onnx.ModelProto.FromString(data)
+        proto: onnx.ModelProto = onnx.ModelProto.FromString(data)
     except DecodeError:
         proto = onnx.ModelProto()
     if not (proto.graph.output and (proto.opset_import or 0 < proto.ir_version < 3)):
@@ -89,12 +89,16 @@ class ExternalData:
         for _, tensor in weights(model):
             if isinstance(tensor, ir.ExternalTensor):
                 self.check(tensor)
-        for graph in (model.graph, *model.functions.values()):
+        for graph in roots(model):
             for node in graph.all_nodes():
                 for name, attribute in list(node.attributes.items()):
                     if isinstance(attribute.value, ir.ExternalTensor):
                         self.check(attribute.value)
                         node.attributes[name] = ir.AttrTensor(name, self.inline(attribute.value))
+
+
+def roots(model: ir.Model) -> list[ir.Graph]:
+    return [model.graph, *(function.graph for function in model.functions.values())]
 
 
 def weights(model: ir.Model) -> Iterator[tuple[ir.Value, ir.TensorProtocol]]:

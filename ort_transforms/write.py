@@ -14,6 +14,7 @@ from normplugin.graph.nodes import Node, Value
 from normplugin.graph.tensors import I64, Array, DType
 from ort_transforms.lift import opset_of
 from ort_transforms.operators import ELEMENTWISE, REDUCTIONS
+from ort_transforms.storage import roots
 
 _OPERATORS = {kind: name for name, kind in (ELEMENTWISE | REDUCTIONS).items()}
 Readers = tuple[list[tuple[ir.Node, int]], list[int]]
@@ -24,7 +25,7 @@ class Names:
 
     def __init__(self, model: ir.Model) -> None:
         self._taken: set[str | None] = set()
-        for root in (model.graph, *(function.graph for function in model.functions.values())):
+        for root in roots(model):
             for graph in (root, *root.subgraphs()):
                 self._taken.update(graph.initializers, (value.name for value in graph.inputs))
                 for node in graph:
@@ -40,8 +41,8 @@ class OnnxEditor:
     def __init__(self, model: ir.Model, graph: ir.Graph, names: Names) -> None:
         self._model, self._graph, self._names = model, graph, names
         self._opset = opset_of(model)
-        roots = [function.graph for function in model.functions.values()]
-        self._in_function = any(graph is root or graph in root.subgraphs() for root in roots)
+        functions = roots(model)[1:]
+        self._in_function = any(graph is root or graph in root.subgraphs() for root in functions)
         self._maybe_unused: list[ir.Value | None] = []
 
     def readers(self, native: ir.Value, shape_only: bool) -> Readers:

@@ -10,7 +10,7 @@ import openvino as ov
 
 from normplugin.document import Document, Runner, first_line
 from normplugin.errors import NormpluginError
-from normplugin.forms import Table, native
+from normplugin.forms import Table
 from normplugin.graph.nodes import Graph
 from normplugin.inputs.record import KEY, Step
 from ov_normplugin import model_api, preprocess, run, storage
@@ -25,7 +25,6 @@ _IMPORTED = ["framework", KEY]
 class OpenVinoDocument(Document[Any]):
     runtime = "OpenVINO"
     suffix = ".xml"
-    group_via_instance = staticmethod(native.bare_op)
 
     def __init__(self, source: Any, in_place: bool = False) -> None:
         super().__init__(source)

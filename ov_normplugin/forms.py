@@ -25,6 +25,7 @@ TABLE: Table = {
     "affine": [Choice(as_it_was), Choice(fixed.mul_add)],
     "flip": [Choice(as_it_was), Choice(fixed.gather)],
     "hard_swish": [Choice(fixed.activation_op, _with_hard_sigmoid), Choice(as_it_was)],
+    "group as instance": [Choice(native.bare_op)],
     "group": [Choice(groups.moments, _static), Choice(native.group_op, only_when_tuned), *_PLAIN],
     **dict.fromkeys(("layer", "instance", "rms", "lp", "mean_variance", "global_response"), _PLAIN),
 }

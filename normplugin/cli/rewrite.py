@@ -153,9 +153,9 @@ def bake(
             name or inputs, mean_values, scale_values, scale
         )
     if name:
-        for chosen in name if isinstance(numbers, dict) and config else ():
-            check_choice("input in the config", chosen, numbers)
         by_name = numbers if isinstance(numbers, dict) else dict.fromkeys(name, numbers)
+        for chosen in name if config else ():
+            check_choice("input in the config", chosen, by_name)
         numbers = {key: value for key, value in by_name.items() if key in name}
     if isinstance(numbers, dict):
         numbers = {key: _labelled(value, model_color) for key, value in numbers.items()}

@@ -59,15 +59,17 @@ def choose_forms(
     preferred: Mapping[str, Form] | None = None,
     only_ours: bool = False,
 ) -> None:
-    for node in graph.each(ops.Op):
+    # All are chosen first, while each node's neighbours still show what they mean.
+    chosen: dict[Node[Any], list[Form]] = {}
+    for node in graph.nodes:
         family = family_of(node)
-        if family is None or not (node.dirty or not (only_ours or node.output.fixed)):
-            continue
-        forms = [choice.form for choice in table.get(family, ()) if choice.when(node)]
-        if preferred and family in preferred:
-            forms.insert(0, preferred[family])
-        refusal = write_as(graph, node, forms, report)
-        assert not (refusal and node.dirty), f"a changed {family} needs a form: {refusal}"
+        if family and (node.dirty or not (only_ours or node.output.fixed)):
+            first = [preferred[family]] if preferred and family in preferred else []
+            chosen[node] = first + [c.form for c in table.get(family, ()) if c.when(node)]
+    for node, forms in chosen.items():
+        if node in graph.nodes:
+            refusal = write_as(graph, node, forms, report)
+            assert not (refusal and node.dirty), f"a changed {describe(node)} has no form"
 
 
 def write_as(

@@ -55,6 +55,12 @@ class Affine(Op):
     def compact(self) -> Affine:
         return Affine(compact(self.scale), compact(self.shift))
 
+    def flipped(self, axis: int) -> Affine:
+        scale, shift = (
+            np.flip(a, axis) if a.ndim >= -axis else a for a in (self.scale, self.shift)
+        )
+        return Affine(scale, shift)
+
     def keeps(self, shape: Shape | None) -> bool:
         """Whether broadcasting is sure to leave this shape as it is."""
         return broadcasts_within(self.scale, shape) and broadcasts_within(self.shift, shape)

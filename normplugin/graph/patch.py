@@ -10,6 +10,7 @@ import numpy as np
 
 from normplugin.graph import ops
 from normplugin.graph.nodes import Graph, Node, Value
+from normplugin.graph.ops import Op
 from normplugin.graph.shapes import SHAPE_PRESERVING
 from normplugin.graph.tensors import Array, DType, dtype_name, fits_type, is_float, largest
 
@@ -28,7 +29,7 @@ class Patch:
     ``as_is`` only names what the model's nodes already compute, and leaves them as they are.
     """
 
-    ops: dict[Node[Any], ops.Op] = field(default_factory=dict)
+    ops: dict[Node[Any], Op] = field(default_factory=dict)
     inputs: dict[Node[Any], list[Value]] = field(default_factory=dict)
     values: dict[Value, Value] = field(default_factory=dict)
     as_is: bool = False
@@ -36,7 +37,7 @@ class Patch:
     summary: str = ""
 
     @classmethod
-    def naming(cls, node: Node[Any], op: ops.Op, x: Value) -> Patch:
+    def naming(cls, node: Node[Any], op: Op, x: Value) -> Patch:
         """``node``'s output is ``op`` applied to ``x``."""
         return cls({node: op}, {node: [x]}, as_is=True)
 
@@ -87,7 +88,7 @@ def _interchangeable(old: Value, new: Value) -> bool:
     return old.rank == new.rank and all(None in pair or pair[0] == pair[1] for pair in sizes)
 
 
-def _type_exceeded(node: Node[Any], op: ops.Op, fresh: dict[Node[Any], None]) -> DType | None:
+def _type_exceeded(node: Node[Any], op: Op, fresh: dict[Node[Any], None]) -> DType | None:
     """The type that cannot hold the op's constants, if there is one."""
     dtype = node.output.dtype
     if dtype is None or not is_float(dtype):
@@ -110,7 +111,7 @@ def _type_exceeded(node: Node[Any], op: ops.Op, fresh: dict[Node[Any], None]) ->
     return None
 
 
-def _edit(graph: Graph, node: Node[Any], op: ops.Op, inputs: list[Value], as_is: bool) -> None:
+def _edit(graph: Graph, node: Node[Any], op: Op, inputs: list[Value], as_is: bool) -> None:
     released = list(node.reads)
     absorbed = _between(released, inputs)
     for value in released:

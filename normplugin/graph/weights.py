@@ -57,7 +57,7 @@ class Weights:
         if not self.inputs_first:
             return np.concatenate([chunk.sum(axis=(1, 2)) for _, chunk in probe._chunks()])
         assert self.groups == 1
-        return np.sum([chunk.sum(axis=(0, 2)) for _, chunk in probe._chunks()], axis=0)
+        return np.asarray(sum(chunk.sum(axis=(0, 2)) for _, chunk in probe._chunks()))
 
     def rounded(self, out: Array | None = None) -> Array:
         """The new weights, in the source's shape and stored type."""

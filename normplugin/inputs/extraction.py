@@ -172,11 +172,7 @@ def remove_recorded(graph: Graph, name: str, step: Step, remainder: Affine) -> N
     inverse = remainder.then(step.affine().inverse())
     if step.swap != bool(prefix.count(ops.Flip) % 2):
         x = x.apply(ops.Flip(step.axis_from_end, 3))
-        flipped = (
-            np.flip(a, step.axis_from_end) if a.size > 1 else a
-            for a in (inverse.scale, inverse.shift)
-        )
-        inverse = Affine(*flipped)
+        inverse = inverse.flipped(step.axis_from_end)
     x = _with(x, compose(inverse, prefix.affine, prefix.end.dtype).compact())
     for node in prefix.nodes:
         if isinstance(node.op, ops.Transpose):

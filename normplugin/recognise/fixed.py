@@ -137,7 +137,7 @@ def channel_flip(node: Node[Any]) -> Patch | None:
         case ops.Gather(axis) if node.inputs[1].rank == 1:
             picked = node.inputs[1].ints()
         case ops.Slice(((axis, cut),)):
-            picked = (0, 1, 2)[cut]
+            picked = tuple(range(3)[cut])
         case _:
             return None
     if x.rank is None or x.size(axis) != 3 or picked != (2, 1, 0) or x.sizes is not None:

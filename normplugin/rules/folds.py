@@ -12,7 +12,7 @@ from normplugin.graph.kinds import can_absorb
 from normplugin.graph.nodes import Node, Value
 from normplugin.graph.ops import Affine
 from normplugin.graph.patch import Patch, Refusal
-from normplugin.graph.tensors import DType, broadcasts_within, precision
+from normplugin.graph.tensors import DType, precision
 from normplugin.rules import movement
 
 Edits: TypeAlias = dict[Node[Any], ops.Op]
@@ -54,15 +54,13 @@ def fold_backward(node: Node[Affine]) -> Patch | Refusal | None:
     if refusal is None:
         return _without(node, edits, f"folded into the {_target(edits)} before it", renames=True)
     edits = {}
-    if (
-        affine.scales
-        and affine.shifts
-        and not _pull(node.input, Affine(affine.scale), edits, _REACH)
-    ):
-        if _target(edits) == "layer":
-            edits[node] = Affine(shift=affine.shift)
-            return Patch(edits, summary="scale folded into the layer before it")
-    return refusal
+    splits = affine.scales and affine.shifts
+    if not splits or _pull(node.input, Affine(affine.scale), edits, _REACH):
+        return refusal
+    if _target(edits) != "layer":
+        return refusal
+    edits[node] = Affine(shift=affine.shift)
+    return Patch(edits, summary="scale folded into the layer before it")
 
 
 def fold_forward(node: Node[Affine]) -> Patch | Refusal | None:
@@ -81,18 +79,18 @@ def fold_forward(node: Node[Affine]) -> Patch | Refusal | None:
     if refusal is None:
         return _without(node, edits, "folded into the layer after it", renames=False)
     edits = {}
-    if affine.scales and affine.shifts and affine.scale.all():
-        if not _push(node.output, Affine(affine.scale), edits, _REACH):
-            edits[node] = Affine(shift=np.asarray(affine.shift / affine.scale)).compact()
-            return Patch(edits, summary="scale folded into the layer after it")
-    return refusal
+    splits = affine.scales and affine.shifts and affine.scale.all()
+    if not splits or _push(node.output, Affine(affine.scale), edits, _REACH):
+        return refusal
+    edits[node] = Affine(shift=np.asarray(affine.shift / affine.scale)).compact()
+    return Patch(edits, summary="scale folded into the layer after it")
 
 
 def fold_flip(node: Node[ops.Flip]) -> Patch | Refusal | None:
     """Swapping channels before a layer is swapping its weights."""
     edits = Edits()
     if _push_flip(node.output, node.op.axis, edits, _REACH):
-        return _without(node, edits, "channel swap folded into the layer after it", renames=False)
+        return _without(node, edits, "folded into the layer after it", renames=False)
     return Refusal("no ungrouped layer alone reads the swapped channels") if node.dirty else None
 
 
@@ -239,9 +237,8 @@ def _push_flip(value: Value, axis: int, edits: Edits, reach: int) -> bool:
             case ops.Linear(weights) if weights and weights.groups == 1 and axis == op.input_axis:
                 edits[node] = replace(op, weights=weights.reverse_inputs())
                 continue
-            case Affine() if all(broadcasts_within(a, value.shape) for a in (op.scale, op.shift)):
-                flipped = (np.flip(a, axis) if a.ndim >= -axis else a for a in (op.scale, op.shift))
-                edits[node] = Affine(*flipped)
+            case Affine() if op.keeps(value.shape):
+                edits[node] = op.flipped(axis)
             case ops.Transpose(order):
                 onward = order.index(axis + rank) - rank
             case ops.Pad(axes) if axis + rank not in axes:

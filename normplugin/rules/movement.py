@@ -6,7 +6,6 @@ Each function gives the Affine on the other side of a node, or None where there 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -33,10 +32,11 @@ def before(node: Node[Any], affine: Affine) -> list[Affine] | None:
     if spans is None:
         return None
     axis, ranges = spans
-    return [
-        Affine(*(a.take(span, axis) if axis in varying_axes(a) else a for a in _arrays(affine)))
-        for span in ranges
-    ]
+
+    def part(array: Array, span: range) -> Array:
+        return array.take(span, axis) if axis in varying_axes(array) else array
+
+    return [Affine(part(affine.scale, span), part(affine.shift, span)) for span in ranges]
 
 
 def after(node: Node[Any], slot: int, affine: Affine) -> Affine | None:
@@ -52,10 +52,6 @@ def after(node: Node[Any], slot: int, affine: Affine) -> Affine | None:
     return Affine(along(scale, axis), along(shift, axis)).compact()
 
 
-def _arrays(affine: Affine) -> tuple[Array, Array]:
-    return affine.scale, affine.shift
-
-
 def _spans(node: Node[ops.Concat]) -> tuple[int, list[range]] | None:
     rank, ranges = node.output.rank, [range(0)]
     for value in node.inputs:
@@ -67,41 +63,35 @@ def _spans(node: Node[ops.Concat]) -> tuple[int, list[range]] | None:
 
 
 def _across(node: Node[Any], affine: Affine, forward: bool) -> Affine | None:
-    op, rank = node.op, node.input.rank
-    if node.has_extra_outputs or not _commutes(op, affine):
+    if node.has_extra_outputs or not _commutes(node.op, affine):
         return None
-    if not affine.axes or isinstance(op, ops.Identity):
+    if not affine.axes or isinstance(node.op, ops.Identity):
         return affine
-    if rank is None:
-        return None
-    source, target = node.input.shape, node.output.shape
-    move: Callable[[Array], Array | None]
-    match op:
-        case ops.Transpose(order):
-            axes = order if forward else np.argsort(order)
-            move = lambda array: _with_rank(array, rank).transpose(axes)  # noqa: E731
-        case ops.Flip(axis):
-            move = lambda array: np.flip(_with_rank(array, rank), axis)  # noqa: E731
-        case ops.Reshape():
-            shapes = (source, target) if forward else (target, source)
-            move = lambda array: _reshaped(array, *shapes)  # noqa: E731
-        case ops.Reduce(_, reduced, False):
-            if forward and affine.axes & {axis % rank - rank for axis in reduced}:
-                return None
-            kept = rank - len(reduced)
-            move = lambda array: (  # noqa: E731
-                _with_rank(array, rank).squeeze(reduced)
-                if forward
-                else np.expand_dims(_with_rank(array, kept), reduced)
-            )
-        case ops.Reduce(_, touched) | ops.Pad(touched):
-            return None if affine.axes & {axis % rank - rank for axis in touched} else affine
-        case ops.Pool(_, pooled):
-            return affine if max(affine.axes) < -pooled else None
-        case _:
-            return None
-    scale, shift = map(move, _arrays(affine))
+    scale, shift = (_carried(node, array, forward) for array in (affine.scale, affine.shift))
     return None if scale is None or shift is None else Affine(scale, shift).compact()
+
+
+def _carried(node: Node[Any], array: Array, forward: bool) -> Array | None:
+    rank, axes = node.input.rank, varying_axes(array)
+    if not axes or rank is None:
+        return None if axes else array
+    match node.op:
+        case ops.Transpose(order):
+            return _with_rank(array, rank).transpose(order if forward else np.argsort(order))
+        case ops.Flip(axis):
+            return np.flip(_with_rank(array, rank), axis)
+        case ops.Reshape():
+            shapes = (node.input.shape, node.output.shape)
+            return _reshaped(array, *(shapes if forward else shapes[::-1]))
+        case ops.Reduce(_, reduced, False) if not forward:
+            return np.expand_dims(_with_rank(array, rank - len(reduced)), reduced)
+        case ops.Reduce(_, touched) | ops.Pad(touched) if axes & {a % rank - rank for a in touched}:
+            return None
+        case ops.Reduce(_, reduced, False):
+            return _with_rank(array, rank).squeeze(reduced)
+        case ops.Pool(_, pooled) if max(axes) >= -pooled:
+            return None
+    return array
 
 
 def _commutes(op: ops.Op, affine: Affine) -> bool:
@@ -144,7 +134,9 @@ def _reshaped(array: Array, source: Shape | None, target: Shape | None) -> Array
             if total and total <= _MAX_ELEMENTS and count(target[start:other]) == total:
                 part = array.reshape(array.shape[start:stop])
                 block = np.broadcast_to(part, _ints(source[start:stop]))
-                return compact(block.reshape(*target[start:other], *[1] * (len(target) - other)))
+                return compact(
+                    block.reshape(_ints(target[start:other]) + (1,) * (len(target) - other))
+                )
     return _periodic(array, source, target)
 
 

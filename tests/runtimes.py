@@ -1,0 +1,57 @@
+"""The two adapters behind one interface, each with its real runtime on the CPU."""
+
+import numpy as np
+import onnxruntime
+import openvino
+
+import ort_transforms
+import ov_normplugin
+
+
+class OnnxRuntime:
+    name, suffix, verbs = "onnxruntime", ".onnx", ort_transforms
+
+    def load(self, proto):
+        return proto
+
+    def run(self, model, feeds, optimized=False):
+        options = onnxruntime.SessionOptions()
+        options.log_severity_level = 4
+        if not optimized:
+            options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        source = model.SerializeToString() if hasattr(model, "graph") else model
+        return onnxruntime.InferenceSession(source, options).run(None, feeds)
+
+    def operators(self, model):
+        return [node.op_type for node in model.graph.node]
+
+
+class OpenVino:
+    name, suffix, verbs = "openvino", ".xml", ov_normplugin
+    core = openvino.Core()
+
+    def load(self, proto):
+        return self.core.read_model(proto.SerializeToString())
+
+    def run(self, model, feeds, optimized=True):
+        compiled = self.core.compile_model(model, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
+        results = compiled(feeds)
+        return [results[at] for at in range(len(compiled.outputs))]
+
+    def operators(self, model):
+        return [node.get_type_name() for node in model.get_ordered_ops()]
+
+
+ORT, OV = OnnxRuntime(), OpenVino()
+RUNTIMES = {runtime.name: runtime for runtime in (ORT, OV)}
+
+
+def error(expected, actual):
+    """The largest difference over the largest expected value, for the worst output."""
+    worst = 0.0
+    for want, got in zip(expected, actual, strict=True):
+        want, got = np.asarray(want, np.float64), np.asarray(got, np.float64)
+        if want.shape != got.shape or not np.isfinite(got).all():
+            return np.inf
+        worst = max(worst, np.abs(got - want).max() / np.abs(want).max(initial=1e-30))
+    return worst
