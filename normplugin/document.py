@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeAlias, TypeVar
 
@@ -35,8 +36,6 @@ class Document(ABC, Generic[ModelT]):
     def __init__(self, source: Any) -> None:
         self.source = source
         self.path = Path(source) if isinstance(source, str | os.PathLike) else None
-        # Every file that the model was read from, its main file first.
-        self.files = [self.path] if self.path else []
         self.changed = False
         # Why the model cannot be rewritten, if it cannot.
         self.obstacle = ""
@@ -86,6 +85,17 @@ class Document(ABC, Generic[ModelT]):
     def convert(self, opset: int) -> None:
         raise NotImplementedError
 
+    def save(self, path: Path, check: Callable[[Path], object] | None = None) -> None:
+        """``check`` sees the file as written, before it takes the place of any other."""
+        with files.staged(path, self.path, self.weight_files) as place:
+            self.dump(place)
+            if check:
+                check(place)
+
+    @abstractmethod
+    def weight_files(self) -> list[Path]:
+        """The files beside the source that hold its weights."""
+
     @abstractmethod
     def lift(self) -> list[Graph]: ...
 
@@ -118,6 +128,22 @@ class Document(ABC, Generic[ModelT]):
     @abstractmethod
     def runner(self, optimized: bool = True) -> Runner:
         """Run on the CPU at full precision, with or without the runtime's own optimizations."""
+
+
+@contextmanager
+def explained() -> Iterator[None]:
+    """A damaged model can fail anywhere, in any way. Callers still get the one exception family."""
+    try:
+        yield
+    except NormpluginError:
+        raise
+    except (MemoryError, OSError) as error:
+        raise NormpluginError(f"{first_line(error)}; check the free memory and disk") from error
+    except Exception as error:
+        raise NormpluginError(
+            f"the model is invalid, or normplugin has a bug ({type(error).__name__}: "
+            f"{first_line(error)}); export it again, and report this if its runtime loads it"
+        ) from error
 
 
 def first_line(error: BaseException, limit: int = 240) -> str:

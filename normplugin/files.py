@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import shutil
 import tempfile
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -17,7 +17,7 @@ def _pending(path: Path) -> Path:
 
 
 def check_not_interrupted(path: Path) -> None:
-    if (_pending(path) / path.name).exists():
+    if path.name and os.access(_pending(path) / path.name, os.F_OK):
         raise NormpluginError(
             f"writing {path} was interrupted between its two files, and nothing is lost. "
             f"To finish, move the files in {_pending(path)} into {path.parent}"
@@ -32,10 +32,10 @@ def check_writable(path: Path) -> None:
 
 
 @contextmanager
-def staged(path: Path, source: Collection[Path] = ()) -> Iterator[Path]:
+def staged(path: Path, source: Path | None, weights: Callable[[], list[Path]]) -> Iterator[Path]:
     """Give a place to write ``path`` and its weights. They move in if the block succeeds.
 
-    ``source`` lists the files of the model that was read, its main file first.
+    ``source`` is the model that was read, and ``weights`` lists its other files.
     """
     check_writable(path)
     try:
@@ -43,7 +43,8 @@ def staged(path: Path, source: Collection[Path] = ()) -> Iterator[Path]:
             files = Path(folder, "files")
             files.mkdir()
             yield files / path.name
-            _check_spares_source(files, path, source)
+            for file in files.iterdir():
+                _check_replaceable(path.with_name(file.name), path, source, weights)
             _move_in(files, path)
     except OSError as error:
         raise NormpluginError(
@@ -51,15 +52,23 @@ def staged(path: Path, source: Collection[Path] = ()) -> Iterator[Path]:
         ) from error
 
 
-def _check_spares_source(files: Path, path: Path, source: Collection[Path]) -> None:
-    places = [file.parent.resolve() / file.name for file in source]
-    if places and places[0] != path.parent.resolve() / path.name:
-        for file in files.iterdir():
-            if path.parent.resolve() / file.name in places:
-                raise NormpluginError(
-                    f"writing {path} would replace {file.name}, which holds the source's weights; "
-                    "choose another name"
-                )
+def _check_replaceable(
+    old: Path, path: Path, source: Path | None, weights: Callable[[], list[Path]]
+) -> None:
+    if old.is_dir():
+        raise NormpluginError(f"cannot write {old}: it is a folder; choose another name")
+    spares_source = source is None or _entry(path) not in (_entry(source), source.resolve())
+    needed = weights() if spares_source and old.exists() else []
+    if any(_entry(old) in (_entry(file), file.resolve()) for file in needed):
+        raise NormpluginError(
+            f"writing {path} would replace {old.name}, which holds the source's weights; "
+            "choose another name"
+        )
+
+
+def _entry(path: Path) -> Path:
+    """What a rename replaces: a link itself, not its target."""
+    return path.parent.resolve() / path.name
 
 
 def _move_in(files: Path, path: Path) -> None:

@@ -8,6 +8,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
+from normplugin.report import printable
+
 if TYPE_CHECKING:
     from normplugin.document import Document
     from normplugin.inputs.planning import PerInput
@@ -33,15 +35,21 @@ class Hook:
             jobs.move_to_preprocess(document)
         if self.bakes:
             order = jobs.BakeOrder(self.normalization, self.input_format, skip_if_met=True)
-            jobs.bake(document, order)
+            # Nobody reads a hook's report.
+            for note in jobs.bake(document, order).notes:
+                if note.startswith("Warning: "):
+                    _warn(note.removeprefix("Warning: "))
         else:
             jobs.optimize(document)
 
     def rewritten(self, load: Callable[[], DocumentT]) -> DocumentT | None:
         """None means that the original is to be used."""
+        from normplugin.document import explained
+
         try:
-            document = load()
-            self.apply(document)
+            with explained():
+                document = load()
+                self.apply(document)
         except Exception as error:
             self.give_up(error)
             return None
@@ -51,10 +59,11 @@ class Hook:
         """Running without a requested bake would give wrong results. Without a speed-up, not."""
         if self.bakes:
             raise error
-        from normplugin.report import printable
+        _warn(f"normplugin could not optimize the model and loads the original: {error}")
 
-        message = f"normplugin could not optimize the model and loads the original: {error}"
-        warnings.warn(printable(message), RuntimeWarning, stacklevel=4)
+
+def _warn(message: str) -> None:
+    warnings.warn(printable(message), RuntimeWarning, stacklevel=5)
 
 
 class Registry:

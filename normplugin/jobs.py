@@ -90,7 +90,7 @@ def bake(document: Document[Any], order: BakeOrder) -> Report:
         if isinstance(found, tuple) and (step.affine().scales or step.affine().shifts):
             report.notes.append(
                 f"Warning: input {name!r} already starts with a normalization "
-                f"({numbers(found[1].normalization)}), so it is now normalized twice."
+                f"({numbers(found[1].normalization)}); check that both are meant."
             )
         baking.insert(main, name, step)
     simplify(document, graphs, report)

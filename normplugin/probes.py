@@ -52,8 +52,8 @@ class Probes:
         if is_float(x.dtype):
             values = rng.normal(0, spread, shape) if spread <= 1 else rng.uniform(0, 255, shape)
             if step and spread <= 1:
-                plain = step.normalization.in_input_units()
-                values = values * np.mean(plain.std) + np.mean(plain.mean)
+                mean, std = step.fed_constants()
+                values = values * std + mean
         elif x.dtype.itemsize == 1 and x.dtype.kind in "iu":
             limits = np.iinfo(x.dtype)
             values = rng.integers(limits.min, limits.max + 1, shape)
@@ -123,7 +123,10 @@ def find_probes(
     tried: list[object] = []
     problem = f"its inputs exceed {_MAX_ELEMENTS} elements"
     for guess in _GUESSES:
-        shapes = {name: named.get(name) or _guessed(x, *guess) for name, x in inputs.items()}
+        shapes = {
+            name: named.get(name) or _guessed(x, steps.get(name), *guess)
+            for name, x in inputs.items()
+        }
         if shapes in tried or any((count(shape) or 0) > _MAX_ELEMENTS for shape in shapes.values()):
             continue
         probes = Probes(inputs, steps, shapes)
@@ -137,12 +140,15 @@ def find_probes(
     raise CannotRun(f"{problem}; --shape gives sizes for dynamic inputs")
 
 
-def _guessed(x: Value, batch: int, other: int) -> tuple[int, ...]:
+def _guessed(x: Value, step: Step | None, batch: int, other: int) -> tuple[int, ...]:
     convolution = first_convolution(x)
-    rank = x.rank if x.rank is not None else 1 - convolution[0] if convolution else 2
+    unknown = (step and step.rank) or (1 - convolution[0] if convolution else 2)
+    rank = unknown if x.rank is None else x.rank
     guess = [batch if axis == 0 and rank > 1 else other for axis in range(rank)]
     if convolution and convolution[1]:
         guess[convolution[0]] = convolution[1]
+    if step and step.fed_axis is not None and step.channels:
+        guess[step.fed_axis] = step.channels
     return tuple(guess[axis] if (size := x.size(axis)) is None else size for axis in range(rank))
 
 

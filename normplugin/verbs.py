@@ -8,8 +8,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic
 
-from normplugin import files, jobs
-from normplugin.document import Document, ModelT
+from normplugin import jobs
+from normplugin.document import Document, ModelT, explained
 from normplugin.errors import NormpluginError
 from normplugin.inputs.planning import PerInput
 from normplugin.inputs.record import Step
@@ -39,8 +39,10 @@ class Result(Generic[ModelT]):
 
     @cached_property
     def model(self) -> ModelT:
-        return self._document.model()
+        with explained():
+            return self._document.model()
 
+    @explained()
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model atomically. The path may be the source's own."""
         document, target = self._document, Path(path)
@@ -48,8 +50,7 @@ class Result(Generic[ModelT]):
             raise NormpluginError(
                 f"this model is written for {document.runtime}; end the name in {document.suffix}"
             )
-        with files.staged(target, document.files) as place:
-            document.dump(place)
+        document.save(target)
 
 
 class Verbs(Generic[ModelT]):
@@ -58,12 +59,14 @@ class Verbs(Generic[ModelT]):
     def __init__(self, load: Callable[[Any], Document[ModelT]]) -> None:
         self._load = load
 
+    @explained()
     def inspect(self, model: Any) -> Inspection:
         """Say what normalization a model holds, and what can be done about it."""
         from normplugin.inspection import inspect
 
         return inspect(self._load(model))
 
+    @explained()
     def optimize(
         self, model: Any, *, tune: bool = False, shapes: Shapes | None = None
     ) -> Result[ModelT]:
@@ -74,15 +77,11 @@ class Verbs(Generic[ModelT]):
         if tune:
             from normplugin import tuning
 
-            return Result(
-                *tuning.tune(
-                    lambda: self._load(model),
-                    dict((shapes or {}).items()),
-                )
-            )
+            return Result(*tuning.tune(lambda: self._load(model), dict((shapes or {}).items())))
         document = self._load(model)
         return Result(document, jobs.optimize(document))
 
+    @explained()
     def bake(
         self,
         model: Any,
@@ -97,16 +96,19 @@ class Verbs(Generic[ModelT]):
         order = jobs.BakeOrder(normalization, input_format, channel_axis, reverse_channels)
         return Result(document, jobs.bake(document, order))
 
+    @explained()
     def extract(self, model: Any) -> Result[ModelT]:
         """Take input normalization out. The caller then applies ``normalizations``."""
         document = self._load(model)
         return Result(document, *jobs.extract(document))
 
+    @explained()
     def move_to_preprocess(self, model: Any) -> Result[ModelT]:
         """Turn input normalization into declared preprocessing: same inputs, same outputs."""
         document = self._load(model)
         return Result(document, *jobs.move_to_preprocess(document))
 
+    @explained()
     def lower(
         self, model: Any, *, keep: Iterable[str] = (), opset: int | None = None
     ) -> Result[ModelT]:

@@ -21,8 +21,9 @@ from normplugin.report import printable
 
 # Of the largest difference over the largest output, by the narrowest type that a model uses.
 TOLERANCES = {"bf16": 8e-2, "f16": 1e-2, "f32": 1e-4, "f64": 1e-9}
-# An original that is this many tolerances from itself, on inputs a rounding apart, tells nothing.
-_CHAOTIC = 10
+# However noisy the original is, a larger difference is never called a match.
+_CEILING = 1e-2
+_NUDGES = 3
 
 
 @dataclass
@@ -51,9 +52,10 @@ class Verdict:
 
 
 def difference(expected: Any, actual: Any) -> float:
-    """Infinite for another shape or type, or for a NaN or infinity that is not in both."""
+    """Infinite for another shape or type, or for a new NaN or infinity."""
     if isinstance(expected, dict) and isinstance(actual, dict):
-        return difference(np.array(list(expected.values())), np.array(list(actual.values())))
+        values = [np.array(list(entries.values())) for entries in (expected, actual)]
+        return difference(*values) if list(expected) == list(actual) else np.inf
     if isinstance(expected, list) and isinstance(actual, list) and len(expected) == len(actual):
         return max(map(difference, expected, actual), default=0.0)
     expected, actual = np.asarray(expected), np.asarray(actual)
@@ -62,10 +64,12 @@ def difference(expected: Any, actual: Any) -> float:
     if not is_float(expected.dtype):
         return float(np.mean(expected != actual)) if expected.size else 0.0
     expected, actual = expected.astype(np.float64), actual.astype(np.float64)
-    finite = np.isfinite(expected)
-    if not np.array_equal(expected[~finite], actual[~finite], equal_nan=True):
-        return np.inf
-    if not np.isfinite(actual[finite]).all():
+    # The original may overflow where the rewritten model does not, which is no fault.
+    finite, infinite = np.isfinite(expected), np.isinf(expected)
+    if (
+        not np.isfinite(actual[finite]).all()
+        or not (actual[infinite] * expected[infinite] > 0).all()
+    ):
         return np.inf
     gap = np.abs(expected[finite] - actual[finite]).max(initial=0)
     return float(gap / np.abs(expected[finite]).max(initial=1e-30))
@@ -81,8 +85,8 @@ class Side:
             step.check(name, self.inputs.get(name))
         self.pending: dict[str, Step] = {}
 
-    def runner(self, optimized: bool = True, document: Document[Any] | None = None) -> Runner:
-        run = (document or self.document).runner(optimized)
+    def runner(self, document: Document[Any] | None = None) -> Runner:
+        run = (document or self.document).runner()
         return lambda feeds: run(self.adapt(feeds))
 
     def adapt(self, feeds: Feeds) -> dict[str, Array]:
@@ -98,6 +102,13 @@ def pair_up(original: Side, rewritten: Side, taken: Mapping[str, Step] | None = 
         own = {name for name, step in side.steps.items() if step.state == "baked"}
         baked = {name: step for name, step in other.steps.items() if step.state == "baked"}
         side.pending = {name: step for name, step in baked.items() if name not in own}
+    for name, x in original.inputs.items():
+        adapted = name in {**original.pending, **rewritten.pending, **(taken or {})}
+        if not adapted and x.dtype != rewritten.inputs[name].dtype:
+            raise NormpluginError(
+                f"the models take different types at input {name!r}, and no record says how to "
+                "convert; compare baked models with their original"
+            )
     rewritten.pending |= taken or {}
     return rewritten if original.pending else original
 
@@ -113,15 +124,16 @@ def verify(
     original, rewritten = Side(original_document), Side(rewritten_document)
     raw = pair_up(original, rewritten, taken)
     try:
-        reference = original.runner(optimized=False)
+        reference = original.document.runner(optimized=False)
     except Exception as error:
         raise CannotRun(first_line(error)) from error
-    probes = find_probes(raw.inputs, {**raw.steps, **(taken or {})}, shapes, reference)
+    steps = {**raw.steps, **(taken or {})}
+    probes = find_probes(raw.inputs, steps, shapes, lambda feeds: reference(original.adapt(feeds)))
     comparison = _Comparison(original, rewritten, reference)
     for feeds in probes.from_files(samples) if samples else _generated(probes):
         comparison.add(feeds, must_run=bool(samples))
     if not comparison.verdict.differences:
-        raise CannotRun("its outputs are not finite, or not repeatable, on these inputs")
+        raise CannotRun("its outputs are not finite, or rounding upsets them, on these inputs")
     return comparison.verdict
 
 
@@ -133,21 +145,20 @@ class _Comparison:
     def __init__(self, original: Side, rewritten: Side, reference: Runner) -> None:
         self.verdict, self._original, self._reference = Verdict(), original, reference
         self._candidate: Callable[[], Runner] = cache(rewritten.runner)
-        graphs = [*original.graphs, *rewritten.graphs]
-        self._tolerance = TOLERANCES[_narrowest(graphs)]
-        self._random = any(node.op == ops.Opaque(True) for g in graphs for node in g.nodes)
+        narrowest = _narrowest([*original.graphs, *rewritten.graphs])
+        self._tolerance, self._rounding = TOLERANCES[narrowest], precision(FLOATS[narrowest])
         target, source = type(rewritten.document), original.document
 
         @cache
         def baseline() -> Runner:
-            same = isinstance(source, target)
-            return original.runner(document=source if same else target(source.source))
+            return original.runner(source if isinstance(source, target) else target(source.source))
 
         self._baseline = baseline
 
     def add(self, feeds: Feeds, must_run: bool) -> None:
+        adapted = self._original.adapt(feeds)
         try:
-            expected = self._reference(feeds)
+            expected = self._reference(adapted)
         except Exception as error:
             if must_run:
                 raise CannotRun(first_line(error)) from error
@@ -161,60 +172,76 @@ class _Comparison:
         if len(actual) != len(expected):
             self.verdict.record("the number of outputs", np.inf, self._tolerance)
             return
-        again = self._reference(feeds) if self._random else expected
-        by_name = actual.keys() == expected.keys()
-        second_opinions = cache(lambda: self._second_opinions(feeds))
-        for at, (name, want) in enumerate(expected.items()):
-            got = actual[name] if by_name else list(actual.values())[at]
-            if difference(want, again[name]):
-                self.verdict.notes.append(
-                    f"Output {name!r} is random, so only its shape was compared."
-                )
-                self.verdict.record(
-                    name, 0 if np.shape(want) == np.shape(got) else np.inf, self._tolerance
-                )
-            elif (found := difference(want, got)) > self._tolerance:
-                self._judge(name, want, got, found, [outputs[at] for outputs in second_opinions()])
-            elif not _all_nan(want):
+        # These cost runs, so they are asked for only when there is a difference to explain.
+        again = cache(lambda: self._reference(adapted))
+        on_target = cache(lambda: _attempt(lambda: self._baseline()(feeds)))
+        nudged = cache(lambda: self._nudged(feeds))
+        for name, got in _named_like(expected, actual).items():
+            want = expected[name]
+            if _has_no_number(want):
+                continue
+            if (found := difference(want, got)) <= self._tolerance:
                 self.verdict.record(name, found, self._tolerance)
-
-    def _judge(self, name: str, want: Any, got: Any, found: float, opinions: list[Any]) -> None:
-        """A difference is not ours if the original shows it too."""
-        on_target = opinions[1:]
-        noise = max(difference(want, other) for other in opinions)
-        if on_target and difference(on_target[0], got) <= self._tolerance:
-            self.verdict.notes.append(
-                f"The runtime's own optimizations move {name!r} by {found:.1e}, also in the "
-                "original, so that was compared instead."
-            )
-            self.verdict.record(name, difference(on_target[0], got), self._tolerance)
-        elif noise > _CHAOTIC * self._tolerance and found <= 4 * noise:
-            self.verdict.notes.append(
-                f"Rounding alone upsets {name!r} on one input, which was skipped."
-            )
-        else:
-            allowed = min(max(self._tolerance, 4 * noise), _CHAOTIC * self._tolerance)
-            self.verdict.record(name, found, allowed)
-
-    def _second_opinions(self, feeds: Feeds) -> list[list[Any]]:
-        """The original on inputs a rounding away, and as the target runtime runs it."""
-        rng, nudged = np.random.default_rng(0), self._original.adapt(feeds)
-        for name, x in nudged.items():
-            if is_float(x.dtype):
-                nudged[name] = (x * (1 + precision(x.dtype) * rng.integers(-2, 3, x.shape))).astype(
-                    x.dtype
+            elif difference(want, again()[name]):
+                self.verdict.notes.append(
+                    f"Output {name!r} is random; its values were not compared."
                 )
-        opinions = [self._original.document.runner(optimized=False)(nudged)]
-        try:
-            opinions.append(self._baseline()(feeds))
-        except Exception:
-            self.verdict.notes.append("The target runtime cannot run the original.")
-        return [list(outputs.values()) for outputs in opinions]
+                self.verdict.record(name, 0 if np.isfinite(found) else found, self._tolerance)
+            else:
+                there = _named_like(expected, on_target()).get(name, want)
+                self._judge(name, want, got, there, [run.get(name, want) for run in nudged()])
+
+    def _judge(self, name: str, want: Any, got: Any, there: Any, nudged: list[Any]) -> None:
+        """``there`` is the original on the target runtime. Its faults are not the rewrite's."""
+        found, ceiling = difference(want, got), max(_CEILING, 4 * self._tolerance)
+        unstable = 4 * max(difference(want, other) for other in nudged)
+        if difference(there, got) <= self._tolerance and not _has_no_number(there):
+            self.verdict.notes.append(
+                f"The runtime's own optimizations move {name!r}, also in the original, "
+                "so that was compared instead."
+            )
+            self.verdict.record(name, difference(there, got), self._tolerance)
+        elif ceiling < found <= unstable:
+            self.verdict.notes.append(f"Rounding alone upsets {name!r} on a sample, now skipped.")
+        else:
+            # A runtime that gets the original plainly wrong says nothing about noise.
+            moved = 4 * difference(want, there)
+            noise = max(unstable, moved if moved <= 4 * ceiling else 0)
+            self.verdict.record(name, found, min(max(self._tolerance, noise), ceiling))
+
+    def _nudged(self, feeds: Feeds) -> list[dict[str, Any]]:
+        """The original on inputs a rounding away, both before and after their normalization."""
+        rng = np.random.default_rng(0)
+
+        def nudge(x: Array) -> Array:
+            if not is_float(x.dtype):
+                return x
+            return np.asarray(x * (1 + self._rounding * rng.integers(-2, 3, x.shape)), x.dtype)
+
+        def run() -> dict[str, Any]:
+            adapted = self._original.adapt({name: nudge(x) for name, x in feeds.items()})
+            return self._reference({name: nudge(x) for name, x in adapted.items()})
+
+        return [_attempt(run) for _ in range(_NUDGES)]
 
 
-def _all_nan(output: Any) -> bool:
+def _attempt(run: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+    try:
+        return run()
+    except Exception:
+        return {}
+
+
+def _named_like(expected: dict[str, Any], actual: dict[str, Any]) -> dict[str, Any]:
+    """By name where the names agree, else by position."""
+    if actual.keys() == expected.keys():
+        return actual
+    return dict(zip(expected, actual.values(), strict=False))
+
+
+def _has_no_number(output: Any) -> bool:
     is_array = isinstance(output, np.ndarray) and output.size and is_float(output.dtype)
-    return bool(is_array and np.isnan(output).all())
+    return bool(is_array and not np.isfinite(output).any())
 
 
 def _narrowest(graphs: list[Graph]) -> str:

@@ -20,8 +20,9 @@ from normplugin.forms import Table
 from normplugin.graph.nodes import Graph
 from normplugin.inputs.record import KEY
 from ort_transforms import facts, forms, opsets, storage
+from ort_transforms.builder import Names
 from ort_transforms.lift import Lifter, opset_of
-from ort_transforms.write import Names, OnnxEditor
+from ort_transforms.write import OnnxEditor
 
 # New weights up to this size reach a session in memory, and larger ones through a file.
 _IN_MEMORY_LIMIT = 256 << 20
@@ -45,7 +46,8 @@ class OnnxDocument(Document[Any]):
         home = resolved = Path(folder or ".").resolve()
         if self.path:
             proto = storage.read(self.path)
-            home, resolved = self.path.absolute().parent, self.path.resolve().parent
+            if not folder:
+                home, resolved = self.path.absolute().parent, self.path.resolve().parent
         elif isinstance(source, bytes):
             proto = storage.parse(source, "the data")
         elif isinstance(source, onnx.ModelProto):
@@ -61,7 +63,6 @@ class OnnxDocument(Document[Any]):
             self.obstacle = "it holds training information, which may change its weights"
         self._original = proto
         self._open(_inlined(proto, everything=False))
-        self.files += self._data.paths.values()
 
     def _open(self, proto: onnx.ModelProto) -> None:
         self._proto = proto
@@ -73,6 +74,9 @@ class OnnxDocument(Document[Any]):
             cause = first_line(error.__cause__ or error)
             raise NormpluginError(f"the graph is invalid: {cause}; export it again") from error
         self._data.adopt(self._ir)
+
+    def weight_files(self) -> list[Path]:
+        return list(self._data.paths.values())
 
     def lift(self) -> list[Graph]:
         known = {} if self.changed else facts.infer(self._proto)

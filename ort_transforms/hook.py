@@ -8,10 +8,12 @@ import threading
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import onnxruntime
 
+from normplugin import files
 from normplugin.errors import NormpluginError
 from normplugin.hooks import Hook, Registration, Registry
 
@@ -85,6 +87,10 @@ def _prepare(session: Any, hook: Hook, source: Any, options: Any) -> None:
     session._normplugin_seen = True
     if not isinstance(source, str | bytes | os.PathLike):
         return  # ONNX Runtime has the error for that.
+    if not isinstance(source, bytes):
+        files.check_not_interrupted(Path(os.fsdecode(source)))
+        if not os.access(source, os.R_OK):
+            return
     with _lock_of(options):
         folder = _entry(options, FOLDER_KEY)
     payload = None
@@ -136,23 +142,22 @@ def _loading(session: Any, payload: Payload) -> Iterator[None]:
     session._model_path, session._model_bytes = (
         (payload.source, None) if by_path else (None, payload.source)
     )
-    if payload.folder:
-        session._sess_options = session._sess_options or onnxruntime.SessionOptions()
-    options = session._sess_options
+    options = session._sess_options or onnxruntime.SessionOptions()
     before = _entry(options, FOLDER_KEY)
     redirects = (payload.folder or "") != before and (payload.folder or by_path)
+    is_shared = options is session._sess_options
     if redirects:
-        _set_folder(options, payload.folder or "")
+        options.add_session_config_entry(FOLDER_KEY, payload.folder or "")
+        session._sess_options = options
     try:
         yield
     finally:
         session._model_path, session._model_bytes = original
+        # The key would redirect later loads too, also through the session's copy of the options.
+        if redirects and is_shared:
+            options.add_session_config_entry(FOLDER_KEY, before)
         if redirects:
-            _set_folder(options, before)
-
-
-def _set_folder(options: Any, folder: str) -> None:
-    options.add_session_config_entry(FOLDER_KEY, folder)
+            session._sess_options = options if is_shared else onnxruntime.SessionOptions()
 
 
 def _lock_of(options: Any) -> threading.RLock:

@@ -13,6 +13,7 @@ from google.protobuf.message import DecodeError
 
 from normplugin.errors import NormpluginError
 from normplugin.graph.tensors import Array
+from normplugin.sniff import open_problem
 
 # Protobuf holds 2 GB. Leave room for the graph itself.
 INLINE_LIMIT = 1800 << 20
@@ -57,14 +58,14 @@ class ExternalData:
                     "save the model again with its data beside it"
                 )
             if not path.is_file():
-                raise NormpluginError(f"the weights file {path} is missing; put it back there")
+                raise NormpluginError(f"the model's weights are missing: {open_problem(path)}")
             self.paths[location] = path
             empty = not path.stat().st_size
             self._maps[location] = np.empty(0, np.uint8) if empty else np.memmap(path, mode="r")
         if len(self.bytes_of(tensor)) != tensor.nbytes:
-            raise NormpluginError(
-                f"the weights file {self.paths[location]} is truncated; download it again"
-            )
+            path = self.paths[location]
+            problem = open_problem(path) or f"{path} is truncated; download it again"
+            raise NormpluginError(f"the model's weights cannot be read: {problem}")
 
     def bytes_of(self, tensor: ir.ExternalTensor) -> Array:
         start = tensor.offset or 0

@@ -30,12 +30,13 @@ class OpenVinoDocument(Document[Any]):
         super().__init__(source)
         if self.path:
             self._model = storage.read(self.path)
-            beside = self.path.with_suffix(".bin")
-            self.files += [beside] if self.path.suffix.lower() == ".xml" else []
         elif hasattr(source, "get_ordered_ops"):
             self._model = source if in_place else source.clone()
         else:
             raise NormpluginError(f"expected a path or an ov.Model, not {type(source).__name__}")
+
+    def weight_files(self) -> list[Path]:
+        return storage.weight_files(self.path) if self.path else []
 
     def lift(self) -> list[Graph]:
         return lift(self._model)
@@ -65,9 +66,9 @@ class OpenVinoDocument(Document[Any]):
             if step.order and step.rank and axis is not None and name in parameters:
                 parameters[name].set_layout(preprocess.layout(axis, step.rank))
         model_api.restore(self._model)
-        for step in steps.values():
-            if step.state == "baked":
-                model_api.neutralize(self._model, step)
+        for name, step in steps.items():
+            if step.state == "baked" and name in parameters:
+                model_api.neutralize(self._model, step, parameters[name].get_partial_shape())
         super().set_steps(steps)
 
     def read_record(self) -> str | None:

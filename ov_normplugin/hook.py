@@ -5,9 +5,11 @@ from __future__ import annotations
 import os
 import threading
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from normplugin import files
 from normplugin.hooks import Hook, Registration, Registry
 
 if TYPE_CHECKING:
@@ -55,35 +57,41 @@ class HookedCore:
     def compile_model(
         self, model: Any, device_name: Any = None, config: Any = None, *, weights: Any = None
     ) -> Any:
-        hook, loaded = self.registry.innermost, model
-        if hook and not hasattr(model, "get_ordered_ops"):
-            loaded = self._load(model) if weights is None else self._load(model, weights)
-        rewritten = _rewritten(hook, loaded) if hook else loaded
-        if hook and rewritten is not loaded:
-            # This property makes the cache key a path, which would bring back another rewrite.
-            own = {key: value for key, value in (config or {}).items() if key != "CACHE_MODEL_PATH"}
-            try:
-                return self._compile(rewritten, device_name, own)
-            except RuntimeError as error:
-                if hook.bakes:
-                    raise
-                compiled = self._compile(model, device_name, config, weights=weights)
-                hook.give_up(error)
-                return compiled
-        if getattr(model, "_normplugin_rewritten", False) and config:
-            config = {key: value for key, value in config.items() if key != "CACHE_MODEL_PATH"}
-        return self._compile(model, device_name, config, weights=weights)
+        hook = self.registry.innermost
+        if hook is None:
+            return self._compile(model, device_name, config, weights=weights)
+        is_loaded = hasattr(model, "get_ordered_ops")
+        loaded = model if is_loaded else self._load(model, weights)
+        # This property makes the cache key a path, which would bring back another rewrite.
+        config = {key: value for key, value in (config or {}).items() if key != "CACHE_MODEL_PATH"}
+        original = partial(self._compile, model, device_name, config, weights=weights)
+        if (rewritten := _rewritten(hook, loaded)) is loaded:
+            # OpenVINO cannot read every link that we can.
+            return self._compile(loaded, device_name, config) if _is_link(model) else original()
+        try:
+            return self._compile(rewritten, device_name, config)
+        except RuntimeError as error:
+            if hook.bakes:
+                raise
+            compiled = original()  # If this fails too, the fault is not ours.
+            hook.give_up(error)
+            return compiled
 
     def _load(self, source: Any, *args: Any, **kwargs: Any) -> Any:
+        if isinstance(source, str | os.PathLike):
+            files.check_not_interrupted(Path(source))
         try:
             return self._read(source, *args, **kwargs)
         except RuntimeError:
-            linked = isinstance(source, str | os.PathLike) and Path(source).is_symlink()
             from ov_normplugin.storage import read_through_copy
 
-            if not linked or (model := read_through_copy(Path(source))) is None:
+            if not _is_link(source) or (model := read_through_copy(Path(source))) is None:
                 raise
             return model
+
+
+def _is_link(source: Any) -> bool:
+    return isinstance(source, str | os.PathLike) and Path(source).is_symlink()
 
 
 def _rewritten(hook: Hook, model: Any) -> Any:
@@ -96,5 +104,5 @@ def _rewritten(hook: Hook, model: Any) -> Any:
     if document is None:
         return model
     result = document.model()
-    result._normplugin_hook, result._normplugin_rewritten = hook, True
+    result._normplugin_hook = hook
     return result

@@ -11,13 +11,17 @@ _SECTION = "model_info"
 _SAVED = "normplugin_model_info"
 
 
-def neutralize(model: Any, step: Step) -> None:
+def neutralize(model: Any, step: Step, shape: Any) -> None:
     """``embedded_processing`` stays as it is, because it would also switch resizing off."""
     if model.has_rt_info([_SAVED]):
         return
     neutral = {}
     if step.affine().scales or step.affine().shifts:
-        channels = max(len(step.normalization.mean), 1)
+        # PrePostProcessor takes a list only if it has a value for each channel.
+        known = (
+            step.fed_axis is not None and shape.rank.is_static and shape[step.fed_axis].is_static
+        )
+        channels = shape[step.fed_axis].get_length() if known else step.channels or 3
         neutral = {
             "mean_values": " ".join("0" * channels),
             "scale_values": " ".join("1" * channels),

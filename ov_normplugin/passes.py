@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from openvino import Model
 from openvino.passes import ModelPass
 
 from normplugin.hooks import Hook
@@ -26,7 +27,7 @@ class NormalizationPass(ModelPass):  # type: ignore[misc]
         self._hook, self.changed = Hook(normalization, input_format, move_to_preprocess), False
 
     def run_on_model(self, model: Any) -> bool:
-        document = OpenVinoDocument(model, in_place=True)
+        document = OpenVinoDocument(Model(model), in_place=True)
         self._hook.apply(document)
         self.changed = document.changed
         return self.changed

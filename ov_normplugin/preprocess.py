@@ -22,6 +22,8 @@ def add_steps(ppp: Any, normalization: Normalization | Mapping[str, Normalizatio
     The data must by then be in the model's colour order, and its layout must name a C axis.
     """
     by_input = normalization if isinstance(normalization, Mapping) else {None: normalization}
+    if not all(isinstance(numbers, Normalization) for numbers in by_input.values()):
+        raise NormpluginError(f"expected Normalization, or a dict of them: {normalization!r}")
     try:
         inputs = [ppp.input() if name is None else ppp.input(name) for name in by_input]
     except RuntimeError as error:
@@ -52,7 +54,7 @@ def build(model: Any, steps: Mapping[int, Step]) -> Any:
             info.model().set_layout(layout(step.channel_axis, step.rank))
         info.preprocess().convert_element_type()
         if step.order:
-            info.preprocess().convert_layout()
+            info.preprocess().convert_layout(list(step.order))
         if step.swap:
             info.preprocess().reverse_channels()
         _add_numbers(info.preprocess(), step.normalization)

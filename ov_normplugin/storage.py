@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import tempfile
 from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -33,10 +34,16 @@ def read(path: Path) -> Any:
                 open_problem(weights) or f"{weights} is truncated; download or export it again"
             )
             raise NormpluginError(f"the model's weights cannot be read: {problem}") from error
-        raise NormpluginError(
-            f"{path} is not a model that OpenVINO can read, or is truncated ({first_line(error)}); "
-            "download or export it again"
-        ) from error
+        problem = f"is not a model that OpenVINO can read, or is truncated ({first_line(error)})"
+        if "not in graph" in str(error) or "Loop detected" in str(error):
+            problem = "has a cycle, or an edge to a missing layer"
+        raise NormpluginError(f"{path} {problem}; download or export it again") from error
+
+
+def weight_files(path: Path) -> list[Path]:
+    if path.suffix.lower() == ".onnx" and find_spec("onnx_ir"):
+        return adapters.for_path(path)(path).weight_files()
+    return [path.with_suffix(".bin")]
 
 
 def read_through_copy(path: Path) -> Any:
@@ -44,10 +51,10 @@ def read_through_copy(path: Path) -> Any:
 
     The ONNX adapter also names what is wrong with a file better than the importer does.
     """
-    if path.suffix.lower() != ".onnx":
+    if path.suffix.lower() != ".onnx" or not find_spec("onnx_ir"):
         return None
     document = adapters.for_path(path)(path)
-    if not any(file.is_symlink() for file in document.files):
+    if not any(file.is_symlink() for file in [path, *document.weight_files()]):
         return None
     with tempfile.TemporaryDirectory(prefix="normplugin-", ignore_cleanup_errors=True) as folder:
         document.dump(copy := Path(folder, path.name))

@@ -15,9 +15,11 @@ def main() -> None:
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     from normplugin.cli import examine, rewrite  # noqa: F401 (they add their commands)
     from normplugin.cli.common import app
+    from normplugin.document import explained
 
     try:
-        app(prog_name="normplugin")
+        with explained():
+            app(prog_name="normplugin")
     except NormpluginError as error:
         print(f"Error: {printable(error)}", file=sys.stderr)
         sys.exit(2)

@@ -45,12 +45,7 @@ def load(path: Path, like: Path | None = None) -> Document[Any]:
         raise NormpluginError("an OpenVINO model cannot become ONNX; write an .xml file")
     if not path.is_file():
         raise NormpluginError(open_problem(path))
-    adapter = adapters.for_path(like or path)
-    document = adapter(path)
-    if like and like.suffix.lower() != path.suffix.lower() == ".onnx":
-        # Only the format's own adapter knows which files its weights lie in.
-        document.files = adapters.for_path(path)(path).files
-    return document
+    return adapters.for_path(like or path)(path)
 
 
 def note(text: object) -> None:

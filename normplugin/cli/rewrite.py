@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -36,28 +37,27 @@ def _finish(
     taken: Mapping[str, Step] | None = None,
     out: bool = True,
 ) -> None:
-    """What is verified is the file as written, before it takes the place of any other."""
     say = typer.echo if out else note
     shapes = flags.parse_shapes(shape or ())
-    say(str(report))
-    with files.staged(output, document.files) as place:
-        document.dump(place)
-        if verify:
-            from normplugin import probes, verification
 
-            assert document.path
-            original = load(
-                document.path, None if document.path.suffix.lower() == ".onnx" else output
-            )
-            try:
-                verdict = verification.verify(original, load(place), shapes, taken=taken)
-            except probes.CannotRun as error:
-                note(printable(f"Not verified, as the original cannot be run: {error}"))
-            else:
-                say(str(verdict))
-                if not verdict.ok:
-                    note("Nothing was written.")
-                    raise typer.Exit(1)
+    def check(written: Path) -> None:
+        from normplugin import probes, verification
+
+        # ONNX Runtime is the reference for any ONNX file, as its optimizations can be turned off.
+        assert document.path
+        original = load(document.path, None if document.path.suffix.lower() == ".onnx" else output)
+        try:
+            verdict = verification.verify(original, load(written), shapes, taken=taken)
+        except probes.CannotRun as error:
+            note(printable(f"Not verified, as the original cannot be run: {error}"))
+            return
+        say(str(verdict))
+        if not verdict.ok:
+            note("Nothing was written.")
+            sys.exit(1)
+
+    say(str(report))
+    document.save(output, check if verify else None)
     say(printable(f"Wrote {output}"))
 
 

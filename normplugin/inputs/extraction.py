@@ -13,7 +13,7 @@ from normplugin.graph.nodes import Graph, Node, Value
 from normplugin.graph.ops import Affine
 from normplugin.graph.patch import Refusal
 from normplugin.graph.shapes import same_shape
-from normplugin.graph.tensors import DTYPES, along, dtype_name, is_float
+from normplugin.graph.tensors import DTYPES, F32, Array, along, dtype_name, is_float, precision
 from normplugin.graph.terms import Term
 from normplugin.inputs.baking import replace_start, retype
 from normplugin.inputs.channels import channel_axis
@@ -61,9 +61,8 @@ class Prefix:
         ordered = [by_end.get(value) for value in join.inputs]
         axis = join.op.axis % rank
         picks = [(axis, index) for index in range(self.end.size(axis) or 0)]
-        if [b and b[0] for b in ordered] != picks or not same_shape(
-            join.output.shape, self.end.shape
-        ):
+        whole = (join.output.rank, join.output.size(axis)) == (rank, len(picks))
+        if [b and b[0] for b in ordered] != picks or not whole:
             return None
         affines = [branch[1] for branch in ordered if branch]
         scale = along([affine.scale.item() for affine in affines], axis - rank)
@@ -110,6 +109,8 @@ def _branch(node: Node[Any]) -> tuple[tuple[int, int], Affine, Value] | None:
 
 def find(x: Value, declared_axis: int | None) -> tuple[Prefix, Step] | Refusal | None:
     """The longest run of nodes at an input that is a mean and std per channel."""
+    if not _holds_samples(x):
+        return None
     found: tuple[Prefix, Step] | Refusal | None = None
     last = Prefix(x)
     while prefix := last.extended():
@@ -129,6 +130,13 @@ def find(x: Value, declared_axis: int | None) -> tuple[Prefix, Step] | Refusal |
     return found
 
 
+def _holds_samples(x: Value) -> bool:
+    """Arithmetic on masks, lengths and tokens is no normalization."""
+    if x.dtype is None or x.dtype.kind not in "iu":
+        return is_float(x.dtype)
+    return x.dtype.itemsize <= 2 or (x.dtype.itemsize == 4 and x.rank == 4)
+
+
 def _leads_to_affine(node: Node[Any]) -> bool:
     while isinstance(node.op, (ops.Cast, *movement.VIEWS)) and node.output.sole_reader:
         node = node.output.sole_reader
@@ -142,10 +150,17 @@ def _step(x: Value, prefix: Prefix, affine: Affine, declared_axis: int | None) -
         axis = channel_axis(x, declared_axis, -1)
     channels = (x.size(axis) if axis is not None else None) or 1
     inverse = affine.inverse()
-    mean, std = (np.broadcast_to(a.ravel() + 0.0, channels) for a in (inverse.shift, inverse.scale))
+    mean, std = (np.broadcast_to(_as_typed(a), channels) for a in (inverse.shift, inverse.scale))
     dtype, fed_dtype = dtype_name(prefix.end.dtype) or "f32", dtype_name(x.dtype) or "f32"
     normalization = Normalization(mean, std, 1, origin="the model's graph")
     return Step("moved", normalization, dtype, fed_dtype, x.rank, axis, axis)
+
+
+def _as_typed(values: Array) -> Array:
+    """255 for the inverse of float32(1/255): the short decimal, if it is a rounding away."""
+    exact = values.ravel() + 0.0
+    short = np.array([float(f"{value:.6g}") for value in exact])
+    return np.where(np.abs(short - exact) <= precision(F32) * np.abs(exact), short, exact)
 
 
 def remove_found(graph: Graph, name: str, prefix: Prefix, remainder: Affine) -> None:

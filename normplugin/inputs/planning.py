@@ -62,7 +62,8 @@ def requests_by_input(
     for field, (value, kind) in given.items():
         for name in requests:
             own = value.get(name) if isinstance(value, Mapping) else value
-            if own is not None and not isinstance(own, kind):
+            named = isinstance(value, Mapping) and name in value
+            if (named or own is not None) and not isinstance(own, kind):
                 raise NormpluginError(
                     f"expected {kind.__name__}, or a dict of them by input: {own!r}"
                 )

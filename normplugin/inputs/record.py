@@ -47,6 +47,12 @@ class Step:
         return InputFormat(dtype, layout_name(self.fed_axis, self.rank), self.fed_color)
 
     @property
+    def channels(self) -> int | None:
+        """How many there are, if the step tells."""
+        count = len(self.normalization.mean)
+        return 3 if self.swap else count if count > 1 else None
+
+    @property
     def order(self) -> tuple[int, ...] | None:
         """The Transpose from the caller's layout to the network's, if they differ."""
         if self.rank is None or self.fed_axis is None or self.channel_axis in (None, self.fed_axis):
@@ -66,6 +72,14 @@ class Step:
             return np.array(plain.mean[0]), np.array(plain.std[0])
         return along(plain.mean, self.axis_from_end), along(plain.std, self.axis_from_end)
 
+    def fed_constants(self) -> list[Array]:
+        """The same, for the caller's layout and colour order."""
+        axis = (self.fed_axis or 0) - (self.rank or 0)
+        return [
+            along(a.ravel()[:: -1 if self.swap else 1], axis) if a.size > 1 else a.reshape(())
+            for a in self.constants()
+        ]
+
     def affine(self) -> ops.Affine:
         mean, std = self.constants()
         return ops.Affine(np.asarray(1 / std), np.asarray(-mean / std)).compact()
@@ -79,18 +93,14 @@ class Step:
 
     def check(self, name: str, value: Value | None) -> None:
         """Refuse a record that no longer describes the input."""
-        count = len(self.normalization.mean)
+        count = self.channels
         if value is None:
             problem = "the model has no such input"
         elif dtype_name(value.dtype) != self.fed_dtype:
             problem = f"it says {self.fed_dtype}, but the input is {dtype_name(value.dtype)}"
         elif None not in (self.rank, value.rank) and value.rank != self.rank:
             problem = f"it says rank {self.rank}, but the input has rank {value.rank}"
-        elif (
-            self.fed_axis is not None
-            and count > 1
-            and value.size(self.fed_axis) not in (None, count)
-        ):
+        elif count and self.fed_axis is not None and value.size(self.fed_axis) not in (None, count):
             problem = f"it says {count} channels on axis {self.fed_axis}, but the shape differs"
         else:
             return
@@ -139,4 +149,8 @@ def _step(entry: dict[str, Any]) -> Step:
         raise ValueError("unknown state or type")
     if axes != (None, None) and not all(axis in range(step.rank or 0) for axis in axes):
         raise ValueError("an axis is out of range")
+    if not isinstance(step.rank, int | None) or not 0 <= (step.rank or 0) <= 64:
+        raise ValueError("the rank is out of range")
+    if step.swap and step.channel_axis is None:
+        raise ValueError("a swap has no axis")
     return step

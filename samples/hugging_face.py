@@ -1,0 +1,41 @@
+"""From a Hugging Face classifier to a photo's label, from raw pixels, on both runtimes.
+
+pip install torch transformers
+python hugging_face.py microsoft/resnet-50 photo.jpg
+"""
+
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import openvino as ov
+import torch
+from huggingface_hub import hf_hub_download
+from PIL import Image, ImageOps
+from transformers import AutoModelForImageClassification
+
+import ort_transforms
+import ov_normplugin
+from normplugin import InputFormat, Normalization
+
+name, photo = sys.argv[1:]
+network = AutoModelForImageClassification.from_pretrained(name).eval()
+normalization = Normalization.load(hf_hub_download(name, "preprocessor_config.json"))
+raw = InputFormat("u8", "nhwc", "rgb")
+# Resizing stays with the application.
+pixels = np.array(ImageOps.fit(Image.open(photo).convert("RGB"), (224, 224)))[None]
+
+with tempfile.TemporaryDirectory() as folder:
+    path, example = Path(folder, "model.onnx"), torch.zeros(1, 3, 224, 224)
+    torch.onnx.export(network, (example,), path, input_names=["image"], dynamo=False)
+
+    session = ort_transforms.InferenceSession(path, normalization=normalization, input_format=raw)
+    ov_normplugin.register(core := ov.Core(), normalization, raw)
+    logits = {
+        "ONNX Runtime": session.run(None, {"image": pixels})[0],
+        "OpenVINO": core.compile_model(path, "CPU")(pixels)[0],
+    }
+
+for runtime, scores in logits.items():
+    print(f"{runtime}: {network.config.id2label[int(scores.argmax())]}")
