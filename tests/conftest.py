@@ -12,3 +12,12 @@ def runtime(request):
     from tests.runtimes import RUNTIMES
 
     return RUNTIMES[request.param]
+
+
+@pytest.fixture
+def hasty(monkeypatch):
+    """Cuts races short, for tests that assert no figure."""
+    from normplugin import demo, timing, tuning
+
+    for module in (demo, tuning):
+        monkeypatch.setattr(module, "race", lambda loaders, *_, **__: timing.race(loaders, 1, 0))

@@ -5,11 +5,10 @@ import re
 import shlex
 import subprocess
 import sys
-from functools import partial
 
 import pytest
 
-from normplugin import demo, settings, timing, tuning
+from normplugin import settings
 from tests.runtimes import OV
 from tests.users import BAKE_FRAMES, command, image_model, normalizing, refused, saved
 
@@ -19,14 +18,6 @@ COMMANDS = ["inspect", "verify", "bench", "optimize", "bake", "extract", "lower"
 @pytest.fixture
 def model(tmp_path):
     return saved(image_model(normalizing, declared=["n", 3, "h", "w"]), tmp_path / "m.onnx")
-
-
-@pytest.fixture
-def hasty(monkeypatch):
-    """Races are cut short, as no figure is asserted."""
-    for module in (demo, tuning):
-        race = partial(timing.race, loads=1, seconds=0)
-        monkeypatch.setattr(module, "race", lambda loaders, *_, race=race, **__: race(loaders))
 
 
 def test_as_a_process(model):
