@@ -196,7 +196,12 @@ def _image_scaler(call: Call) -> Meaning:
 
 
 def _batch_norm(call: Call) -> Meaning:
-    training = call.get("training_mode") or (call.opset < 7 and not call.get("is_test"))
+    if call.opset < 7:
+        training = not call.get("is_test")
+    else:
+        # Until opset 14, asking for the statistics selected training, even if none is read.
+        asked = any(value.name for value in call.node.outputs[1:])
+        training = call.get("training_mode", call.opset < 14 and asked)
     op = ops.BatchNorm(call.get("epsilon", _EPSILON), bool(call.get("spatial", 1)), bool(training))
     return (op, call.given) if len(call.given) == 5 else None
 
@@ -219,10 +224,7 @@ def _spatial(call: Call) -> range | None:
 def _layer_norm(call: Call) -> Meaning:
     axis, rank = call.get("axis", -1), call.x.rank
     if axis >= 0 and rank is None:
-        parameter = call.input(1)
-        if parameter is None or not parameter.rank:
-            return None
-        axis = -parameter.rank
+        return None  # The scale may broadcast, so that its rank does not tell.
     axes = range(axis, rank if rank and axis >= 0 else 0)
     return _norm(call, axes, centred=call.node.op_type == "LayerNormalization")
 
@@ -237,6 +239,12 @@ def _lp_norm(call: Call) -> Meaning:
     floor = tiniest(F32) if is_float(call.x.dtype) else 0
     fields = {"centred": False, "lp": call.get("p", 2), "guard": "floor", "epsilon": floor}
     return _norm(call, [call.get("axis", -1)], (), **fields)
+
+
+def _mean_variance_norm(call: Call) -> Meaning:
+    axes = call.get("axes", (0, 2, 3)) or range(call.x.rank or 0)
+    epsilon = call.get("epsilon", 1e-9)
+    return _norm(call, axes, (), guard="outside", epsilon=epsilon) if axes else None
 
 
 def _skip_norm(call: Call) -> Meaning:
@@ -281,9 +289,7 @@ _STANDARD: dict[str, Callable[[Call], Meaning]] = {
     "InstanceNormalization": lambda c: _norm(c, _spatial(c), per="channel"),
     "GroupNormalization": _group_norm,
     "LpNormalization": _lp_norm,
-    "MeanVarianceNormalization": lambda c: _norm(
-        c, c.get("axes", (0, 2, 3)), (), guard="outside", epsilon=1e-9
-    ),
+    "MeanVarianceNormalization": _mean_variance_norm,
     "Relu": lambda c: ops.Clip(0),
     "Clip": _clip,
     "HardSigmoid": lambda c: ops.HardSigmoid(c.get("alpha", 0.2), c.get("beta", 0.5)),

@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import onnx
+import onnx.inliner
 import onnx_ir as ir
 
 from normplugin.document import first_line
 from normplugin.errors import NormpluginError
-from ort_transforms import storage
+from ort_transforms import dialects, storage
+from ort_transforms.builder import Builder, Names
+from ort_transforms.lift import opset_of
 
 OLDEST, NEWEST = 7, 28
 # The opset from which each kind's operator has its present meaning.
 _SINCE = {"layer": 17, "rms": 23, "group": 21, "mean_variance": 9}
+_STANDARD = ("", "ai.onnx")
 
 
 def check(opset: int) -> None:
@@ -25,21 +29,73 @@ def survives(kind: str, source: int, target: int) -> bool:
 
 
 def convert(model: ir.Model, opset: int) -> ir.Model:
-    """Weights stay behind during the conversion, and are put back by name."""
+    """onnx's converter is used upward from opset 7 only: elsewhere it fails on ordinary models.
+
+    Weights stay behind during the conversion, and are put back by name.
+    """
+    source = opset_of(model)
+    if source == opset:
+        return model
     held = {v.name: t for v, t in storage.weights(model) if not storage.is_small(t)}
-    proto = storage.serialize(
-        model, lambda t: t if storage.is_small(t) else storage.reference(t, "held", 0)
-    )
+
+    def skeleton(whole: ir.Model) -> onnx.ModelProto:
+        return storage.serialize(
+            whole, lambda t: t if storage.is_small(t) else storage.reference(t, "held", 0)
+        )
+
     try:
-        converted = ir.from_proto(onnx.version_converter.convert_version(proto, opset))
+        if opset < source or source < OLDEST:
+            target = opset if opset < source else OLDEST
+            model = _respelled(_expanded(skeleton(model), source, target), target)
+        if opset_of(model) < opset:
+            metadata = dict(model.metadata_props)
+            model = ir.from_proto(onnx.version_converter.convert_version(skeleton(model), opset))
+            model.metadata_props.update(metadata)
     except (
         RuntimeError,
+        dialects.Impossible,
         onnx.shape_inference.InferenceError,
         onnx.version_converter.ConvertError,
     ) as error:
         cause = first_line(error).rpartition("failed: ")[2]
         raise NormpluginError(f"cannot reach opset {opset}: {cause}; try a nearer one") from error
-    for value, tensor in list(storage.weights(converted)):
+    for value, tensor in list(storage.weights(model)):
         value.const_value = held.get(value.name, tensor)
-    converted.metadata_props.update(model.metadata_props)
-    return converted
+    return model
+
+
+def _expanded(proto: onnx.ModelProto, source: int, target: int) -> ir.Model:
+    """With types and shapes, and with the operators that the target lacks as their definitions."""
+    while True:
+        proto = onnx.shape_inference.infer_shapes(proto)
+        model = ir.from_proto(proto)
+        used = {node.op_type for node in model.graph.all_nodes() if node.domain in _STANDARD}
+        missing = (dialects.schema(op, source) for op in used if not onnx.defs.has(op, target))
+        defined = [
+            ("", schema.name)
+            for schema in missing
+            if schema and (schema.has_function or schema.has_context_dependent_function)
+        ]
+        if not defined:
+            return model
+        before = proto.graph
+        proto = onnx.inliner.inline_selected_functions(proto, defined, inline_schema_functions=True)
+        if proto.graph.node == before.node:
+            return model
+
+
+def _respelled(model: ir.Model, target: int) -> ir.Model:
+    source, names = opset_of(model), Names(model)
+    for graph in list(model.graphs()):
+        builder = Builder(model, graph, names)
+        for node in [node for node in graph if node.domain in _STANDARD]:
+            builder.maybe_unused += node.inputs
+            try:
+                dialects.respell(node, source, target, builder)
+            except dialects.Impossible as error:
+                raise dialects.Impossible(f"{node.op_type} {error}") from error
+        builder.finish()
+    model.graph.sort()
+    for domain in model.opset_imports.keys() & _STANDARD:
+        model.opset_imports[domain] = target
+    return model

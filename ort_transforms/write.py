@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Sequence
+import math
 from typing import Any
 
 import numpy as np
@@ -11,39 +10,20 @@ import onnx_ir as ir
 
 from normplugin.graph import ops
 from normplugin.graph.nodes import Node, Value
-from normplugin.graph.tensors import I64, Array, DType
+from normplugin.graph.tensors import I64, DType
+from ort_transforms.builder import Builder, Names
 from ort_transforms.lift import opset_of
 from ort_transforms.operators import ELEMENTWISE, REDUCTIONS
-from ort_transforms.storage import roots
 
-_OPERATORS = {kind: name for name, kind in (ELEMENTWISE | REDUCTIONS).items()}
+_ELEMENTWISE = {kind: name for name, kind in ELEMENTWISE.items()}
+_REDUCTIONS = {kind: name for name, kind in REDUCTIONS.items()}
 Readers = tuple[list[tuple[ir.Node, int]], list[int]]
 
 
-class Names:
-    """New names that no scope of the model uses."""
-
-    def __init__(self, model: ir.Model) -> None:
-        self._taken: set[str | None] = set()
-        for root in roots(model):
-            for graph in (root, *root.subgraphs()):
-                self._taken.update(graph.initializers, (value.name for value in graph.inputs))
-                for node in graph:
-                    self._taken.update([node.name], (value.name for value in node.outputs))
-        self._numbers = itertools.count()
-
-    def new(self, stem: str) -> str:
-        names = (f"normplugin_{stem}_{number}" for number in self._numbers)
-        return next(name for name in names if name not in self._taken)
-
-
-class OnnxEditor:
+class OnnxEditor(Builder):
     def __init__(self, model: ir.Model, graph: ir.Graph, names: Names) -> None:
-        self._model, self._graph, self._names = model, graph, names
+        super().__init__(model, graph, names)
         self._opset = opset_of(model)
-        functions = roots(model)[1:]
-        self._in_function = any(graph is root or graph in root.subgraphs() for root in functions)
-        self._maybe_unused: list[ir.Value | None] = []
 
     def readers(self, native: ir.Value, shape_only: bool) -> Readers:
         uses = [(n, at) for n, at in native.uses() if not shape_only or n.op_type == "Shape"]
@@ -62,37 +42,41 @@ class OnnxEditor:
 
     def constant(self, value: Value) -> ir.Value:
         assert value.constant
-        return self._array(value.constant.load())
+        return self.array(value.constant.load())
 
     def emit(self, node: Node[Any], inputs: list[ir.Value]) -> ir.Value:
         match op := node.op:
             case ops.Linear():
                 return self._reweigh(node, op)
             case ops.Elementwise(kind):
-                return self._elementwise(_OPERATORS[kind], inputs, node)
+                return self._elementwise(_ELEMENTWISE[kind], inputs, node)
             case ops.Reduce(kind, axes, keep):
                 if self._opset >= (13 if kind == "sum" else 18):
-                    inputs = [*inputs, self._array(np.array(axes, I64))]
-                    return self._add(_OPERATORS[kind], inputs, keepdims=int(keep))
-                return self._add(_OPERATORS[kind], inputs, axes=list(axes), keepdims=int(keep))
+                    inputs = [*inputs, self.array(np.array(axes, I64))]
+                    return self.add(_REDUCTIONS[kind], inputs, keepdims=int(keep))
+                return self.add(_REDUCTIONS[kind], inputs, axes=list(axes), keepdims=int(keep))
             case ops.Norm():
                 return self._norm(op, inputs)
             case ops.BatchNorm(epsilon):
-                return self._add("BatchNormalization", inputs, epsilon=float(epsilon))
+                return self.add("BatchNormalization", inputs, epsilon=float(epsilon))
+            case ops.Clip(low, math.inf) if self._opset < 11:
+                return self.add("Clip", inputs, min=float(low))
+            case ops.Clip(low, math.inf):
+                return self.add("Clip", [*inputs, self.array(np.array(low, node.output.dtype))])
             case ops.HardSigmoid(alpha, beta):
-                return self._add("HardSigmoid", inputs, alpha=alpha, beta=beta)
+                return self.add("HardSigmoid", inputs, alpha=alpha, beta=beta)
             case ops.Activation("hard_swish"):
-                return self._add("HardSwish", inputs)
+                return self.add("HardSwish", inputs)
             case ops.Cast(dtype):
                 return self._cast(inputs[0], dtype)
             case ops.Transpose(order):
-                return self._add("Transpose", inputs, perm=list(order))
+                return self.add("Transpose", inputs, perm=list(order))
             case ops.Gather(axis):
-                return self._add("Gather", inputs, axis=axis)
+                return self.add("Gather", inputs, axis=axis)
             case ops.Reshape("target") | ops.Identity():
-                return self._add(type(op).__name__, inputs)
+                return self.add(type(op).__name__, inputs)
             case ops.ShapeOf(0, None):
-                return self._add("Shape", inputs)
+                return self.add("Shape", inputs)
         raise AssertionError(f"no ONNX operator for {op}")
 
     def redirect(self, old: ir.Value, readers: Readers, new: ir.Value, rename: bool) -> None:
@@ -103,101 +87,63 @@ class OnnxEditor:
             node.replace_input_with(at, new)
         named_for_good = new.is_graph_output() or new.producer() is None
         if outputs and named_for_good:
-            new, named_for_good = self._add("Identity", [new]), False
+            new, named_for_good = self.add("Identity", [new]), False
         if (outputs or rename) and not named_for_good:
             old.name, new.name = new.name, old.name
             new.type, new.shape, new.doc_string = old.type, old.shape, old.doc_string
             new.metadata_props.update(old.metadata_props)
         for at in outputs:
             self._graph.outputs[at] = new
-        self._maybe_unused.append(old)
-
-    def finish(self) -> None:
-        while self._maybe_unused:
-            value = self._maybe_unused.pop()
-            if value is None or value.graph is None or _is_read(value):
-                continue
-            graph, node = value.graph, value.producer()
-            if node is None and value.is_initializer():
-                if value.is_graph_input():
-                    if self._model.ir_version >= 4:
-                        continue
-                    graph.inputs.remove(value)
-                graph.initializers.pop(value.name or "")
-            elif node and node.graph is not None and not any(map(_is_read, node.outputs)):
-                self._maybe_unused += node.inputs
-                node.graph.remove(node, safe=True)
-
-    def _add(self, operator: str, inputs: Sequence[ir.Value], **attributes: Any) -> ir.Value:
-        name = self._names.new(operator)
-        node = ir.node(operator, inputs, attributes, name=name)
-        node.outputs[0].name = name
-        self._graph.append(node)
-        return node.outputs[0]
-
-    def _array(self, array: Array) -> ir.Value:
-        return self._tensor(ir.Tensor(np.asarray(array, order="C")))
-
-    def _tensor(self, tensor: ir.TensorProtocol) -> ir.Value:
-        main = self._model.graph
-        if self._in_function:
-            return self._add("Constant", [], value=tensor)  # A function sees no initializers.
-        tensor.name = self._names.new("constant")
-        value = ir.Value(name=tensor.name, const_value=tensor)
-        main.register_initializer(value)
-        if self._model.ir_version < 4:
-            value.type, value.shape = ir.TensorType(tensor.dtype), ir.Shape(tensor.shape.numpy())
-            main.inputs.append(value)
-        return value
+        self.maybe_unused.append(old)
 
     def _cast(self, x: ir.Value, dtype: DType) -> ir.Value:
         to = ir.DataType.from_numpy(dtype)
-        return self._add("Cast", [x], to=int(to) if self._opset >= 6 else to.name)
+        return self.add("Cast", [x], to=int(to) if self._opset >= 6 else to.name)
 
     def _elementwise(self, operator: str, inputs: list[ir.Value], node: Node[Any]) -> ir.Value:
         if self._opset >= 7 or len(inputs) == 1:
-            return self._add(operator, inputs)
+            return self.add(operator, inputs)
         # Broadcasting had to be asked for, and covered one run of axes.
         constant, rank = node.inputs[-1].constant, node.output.rank
         if constant is None or constant.size == 1 or rank is None or constant.shape[-1] != 1:
-            return self._add(operator, inputs, broadcast=1)
+            return self.add(operator, inputs, broadcast=1)
         kept = len(np.trim_zeros(np.array(constant.shape) - 1, "b"))
-        self._maybe_unused.append(inputs[1])
-        run = self._array(constant.load().reshape(constant.shape[:kept]))
-        return self._add(operator, [inputs[0], run], broadcast=1, axis=rank - len(constant.shape))
+        self.maybe_unused.append(inputs[1])
+        if inputs[0].shape is None and node.input.dtype is not None:
+            # The axis means nothing without the rank, which is not inferred at these opsets.
+            inputs[0].dtype = ir.DataType.from_numpy(node.input.dtype)
+            inputs[0].shape = ir.Shape([None] * rank)
+        run = self.array(constant.load().reshape(constant.shape[:kept]))
+        return self.add(operator, [inputs[0], run], broadcast=1, axis=rank - len(constant.shape))
 
     def _norm(self, op: ops.Norm, inputs: list[ir.Value]) -> ir.Value:
         epsilon = float(op.epsilon)
         if op.per == "channel":
-            return self._add("InstanceNormalization", inputs, epsilon=epsilon)
+            return self.add("InstanceNormalization", inputs, epsilon=epsilon)
         operator = "LayerNormalization" if op.centred else "RMSNormalization"
-        return self._add(operator, inputs, axis=min(op.axes or ()), epsilon=epsilon)
+        return self.add(operator, inputs, axis=min(op.axes or ()), epsilon=epsilon)
 
     def _reweigh(self, node: Node[Any], op: ops.Linear) -> ir.Value:
         layer: ir.Node = node.native
         weights, dtype = op.weights, node.output.dtype
         assert weights and dtype is not None
-        self._maybe_unused += layer.inputs
+        self.maybe_unused += layer.inputs
         if weights.changed:
             stored, shape = weights.source.stored, ir.Shape(weights.source.shape)
             kind = ir.DataType.from_numpy(stored)
-            new = self._tensor(ir.LazyTensor(lambda: ir.Tensor(weights.rounded()), kind, shape))
+            new = self.tensor(ir.LazyTensor(lambda: ir.Tensor(weights.rounded()), kind, shape))
             layer.replace_input_with(
                 op.weights_slot, new if stored == dtype else self._cast(new, dtype)
             )
         if op.bias is None:
             return layer.outputs[0]
-        bias = self._array((op.bias.ravel() if op.convolution else op.bias).astype(dtype))
+        bias = self.array((op.bias.ravel() if op.convolution else op.bias).astype(dtype))
         old_style = {"broadcast": 1} if self._opset < 7 else {}
         if not op.takes_bias:
-            return self._add("Add", [layer.outputs[0], bias], **old_style)
+            return self.add("Add", [layer.outputs[0], bias], **old_style)
         layer.resize_inputs(3)
         layer.replace_input_with(2, bias)
         layer.attributes.pop("beta", None)
         if old_style and not op.convolution:
             layer.attributes["broadcast"] = ir.AttrInt64("broadcast", 1)
         return layer.outputs[0]
-
-
-def _is_read(value: ir.Value) -> bool:
-    return bool(value.uses()) or value.is_graph_output()

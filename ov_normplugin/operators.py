@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeAlias
@@ -62,10 +62,10 @@ class Call:
     def text(self, name: str) -> str:
         return str(self.attributes.get(name, "")).lower()
 
-    @property
-    def padded(self) -> bool:
-        explicit = any(self.attributes["pads_begin"]) or any(self.attributes["pads_end"])
-        return explicit or self.text("auto_pad").startswith("same")
+    def pads(self, kernel: Iterable[int | None]) -> bool:
+        if self.text("auto_pad").startswith("same"):
+            return any(size != 1 for size in kernel)
+        return any(self.attributes["pads_begin"]) or any(self.attributes["pads_end"])
 
 
 def translate(call: Call) -> tuple[ops.Op, list[Value]]:
@@ -90,7 +90,7 @@ def _pool(call: Call) -> Meaning:
     rank = len(call.attributes["kernel"])
     if call.kind == "MaxPool":
         return ops.Pool("max_pool", rank)
-    overhangs = call.padded or call.text("rounding_type") != "floor"
+    overhangs = call.pads(call.attributes["kernel"]) or call.text("rounding_type") != "floor"
     return ops.Pool("average_pool", rank, overhangs and not call.attributes["exclude-pad"])
 
 
@@ -150,9 +150,8 @@ def _convolution(call: Call) -> Meaning:
     strides = call.attributes["strides"]
     groups = filters.size(0) or 1 if grouped else 1
     transposed = call.kind.endswith("BackpropData")
-    op = layers.convolution(
-        filters, len(strides) + 2, groups, transposed, call.padded, max(strides) > 1
-    )
+    padded = call.pads(map(filters.size, range(-len(strides), 0)))
+    op = layers.convolution(filters, len(strides) + 2, groups, transposed, padded, max(strides) > 1)
     return op, [call.x, *(value for value in call.inputs[1:] if not value.constant)]
 
 

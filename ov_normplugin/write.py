@@ -11,12 +11,12 @@ from openvino import opset13 as opset
 
 from normplugin.graph import ops
 from normplugin.graph.nodes import Graph, Node, Value
-from normplugin.graph.tensors import I64, Array, DType
+from normplugin.graph.tensors import F32, I64, Array, DType, largest
 from normplugin.graph.weights import Weights
 from ov_normplugin.operators import DTYPES
 
 _TYPES = {dtype: getattr(ov.Type, name) for name, dtype in DTYPES.items()}
-_FUNCTIONS = {"sub": "subtract", "mul": "multiply", "div": "divide", "max": "maximum"}
+_FUNCTIONS = {"sub": "subtract", "mul": "multiply", "div": "divide"}
 # More new weights than this live in a mapped file, as those of the source do.
 _IN_MEMORY_LIMIT = 256 << 20
 _ALIGNMENT = 64
@@ -106,6 +106,8 @@ def _operation(op: ops.Op, inputs: list[Any]) -> Any:
             return opset.hswish(x)
         case ops.Activation("hard_sigmoid"):
             return opset.hsigmoid(x)
+        case ops.Clip(low, high):
+            return opset.clamp(x, low, min(high, largest(F32)))
         case ops.Cast(dtype):
             return opset.convert(x, _TYPES[dtype])
         case ops.Identity():

@@ -115,9 +115,19 @@ class Net:
 
     def mean(self, x: str, *axes: int, keepdims: int = 1) -> str:
         """Add a ReduceMean, spelled as the model's opset requires."""
-        if self.opset >= 18:
-            return self.op("ReduceMean", x, self.ints(*axes), keepdims=keepdims)
-        return self.op("ReduceMean", x, axes=axes, keepdims=keepdims)
+        return self.reduce("ReduceMean", x, *axes, keepdims=keepdims)
+
+    def reduce(self, op_type: str, x: str, *axes: int, keepdims: int = 1) -> str:
+        """Add any reduction, spelled as the model's opset requires."""
+        if self.opset >= (13 if op_type == "ReduceSum" else 18):
+            return self.op(op_type, x, self.ints(*axes), keepdims=keepdims)
+        return self.op(op_type, x, axes=axes, keepdims=keepdims)
+
+    def outputs(self, count: int) -> list[str]:
+        """Give the last node this many outputs."""
+        names = self.nodes[-1].output
+        names.extend([self.fresh("extra") for _ in range(count - len(names))])
+        return list(names)
 
     def rms(self, x: str, *axes: int, power: float = 2, keepdims: int = 1) -> str:
         """Add ``sqrt(mean(x ** power) + epsilon)``."""
@@ -166,6 +176,8 @@ class Net:
             ir_version=self.ir_version,
             opset_imports=[helper.make_opsetid("", self.opset)],
         )
+        for domain in sorted({node.domain for node in self.nodes} - {""}):
+            model.opset_import.append(helper.make_opsetid(domain, 1))
         inferred = onnx.shape_inference.infer_shapes(model, strict_mode=True, data_prop=True)
         for result, shaped in zip(model.graph.output, inferred.graph.output, strict=True):
             result.CopyFrom(shaped)

@@ -39,7 +39,7 @@ def primitives(node: Node[ops.Norm]) -> Patch | None:
     elif norm.groups or norm.axes is None:
         view, axes = grouped(source, node)
         y, *_ = _standardized(view, axes, norm)
-        if norm.per == "group":
+        if norm.per == "group" or (norm.per == "channel" and not norm.groups):
             y, scale, bias = _along_axis_1(y, scale, bias), None, None
         y = parameters(y.reshape_like(source), norm, scale, bias)
     else:
@@ -111,7 +111,7 @@ def _guarded(moment: Term, root: Callable[[Term], Term], norm: ops.Norm, epsilon
     if not epsilon:
         return root(moment)
     if norm.guard == "floor":
-        return root(moment).apply(ops.Elementwise("max"), epsilon)
+        return root(moment).apply(ops.Clip(epsilon))
     return root(moment + epsilon) if norm.guard == "inside" else root(moment) + epsilon
 
 

@@ -138,11 +138,13 @@ class Polynomial:
         if exponent not in (0.5, -0.5, -1):
             raise Unsupported
         factor, term = self._factor()
+        inverts = exponent < 0
         if exponent != -1:
+            # The root of an inverse is the inverse of a root.
+            if all(power < 0 for _, power in term):
+                term, inverts = _inverse(term), not inverts
             term = monomial(Wrapped("root", term))
-        if exponent < 0:
-            term = frozenset((atom, -power) for atom, power in term)
-        return Polynomial.of(term, factor**exponent)
+        return Polynomial.of(_inverse(term) if inverts else term, factor**exponent)
 
     def mean(self, over: Axes) -> Polynomial:
         """Whatever is constant over these axes moves outside, and means of means merge."""
@@ -203,6 +205,10 @@ def _number(coefficient: Array) -> float:
     if coefficient.size > 1 and (coefficient != first).any():
         raise Unsupported
     return first
+
+
+def _inverse(term: Monomial) -> Monomial:
+    return frozenset((atom, -power) for atom, power in term)
 
 
 def _times(left: Monomial, right: Monomial) -> Monomial:

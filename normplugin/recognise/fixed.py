@@ -17,9 +17,12 @@ _MAX_ELEMENTS = 1 << 22
 
 
 def arithmetic_as_affine(node: Node[ops.Elementwise]) -> Patch | None:
-    """x + c, x - c, c - x, x * c and x / c."""
-    if len(node.inputs) != 2 or not is_float(node.output.dtype) or node.output.fixed:
+    """x + c, x - c, c - x, x * c, x / c and -x."""
+    if not is_float(node.output.dtype) or node.output.fixed:
         return None
+    if len(node.inputs) == 1:
+        negates = node.op.kind == "neg"
+        return Patch.naming(node, ops.Affine(np.array(-1.0)), node.input) if negates else None
     reflected = node.input.constant is not None
     x, other = node.inputs[::-1] if reflected else node.inputs
     if not other.constant or not 0 < other.constant.size <= _MAX_ELEMENTS or _dequantizes(x):

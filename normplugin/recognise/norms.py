@@ -42,6 +42,8 @@ def is_seed(node: Node[Any]) -> bool:
             return True
         case ops.Norm():
             return node.spelling == ("norm",)
+        case ops.BatchNorm():
+            return node.inputs[3].producer is not None
     return False
 
 
@@ -70,8 +72,13 @@ def find_norms(seed: Node[Any]) -> list[Patch]:
 def _is_centred(x: Value) -> bool:
     """An RMS norm of x - mean is a LayerNorm, or else one that went wrong: not ours to name."""
     node = x.produced_by(ops.Elementwise)
-    mean = node.inputs[1].produced_by(ops.Reduce) if node and node.op.kind == "sub" else None
-    return bool(node and mean and mean.input is node.input)
+    if node is None or node.op.kind not in ("add", "sub"):
+        return False
+    for source, other in (node.inputs, node.inputs[::-1]):
+        path = [other, *upstream(other.producer, 6)] if other.producer else []
+        if source in path and any(v.produced_by(ops.Reduce) for v in path[: path.index(source)]):
+            return True
+    return False
 
 
 def _standard(polynomial: Polynomial, trace: Trace) -> ops.Norm | None:

@@ -10,7 +10,7 @@ import numpy as np
 
 from normplugin.graph import ops
 from normplugin.graph.nodes import Node, Value
-from normplugin.graph.tensors import Array, is_float
+from normplugin.graph.tensors import F32, Array, along, is_float, largest
 from normplugin.recognise.algebra import LINEAR, ONE, Axes, Count, Polynomial, Unsupported, monomial
 from normplugin.recognise.layouts import Layout, Layouts, Split
 
@@ -24,7 +24,9 @@ _ALGEBRAIC = (
     ops.Clip,
     ops.HardSigmoid,
     ops.Norm,
+    ops.BatchNorm,
 )
+_NORMS = (ops.Norm, ops.BatchNorm)
 _POWERS = {"sqrt": 0.5, "reciprocal": -1}
 # No spelling is longer than this, and the bound keeps recognition linear in the graph.
 _MAX_NODES = 80
@@ -48,7 +50,7 @@ def upstream(seed: Node[Any], limit: int) -> Iterator[Value]:
             return
         yield value
         node = value.producer
-        if node and (not isinstance(node.op, _ALGEBRAIC) or isinstance(node.op, ops.Norm)):
+        if node and (not isinstance(node.op, _ALGEBRAIC) or isinstance(node.op, _NORMS)):
             return
 
 
@@ -63,9 +65,9 @@ class Trace:
     def _start(self, split: Split | None) -> None:
         shape = self.x.shape
         # Without a rank, [N, groups, -1] still says which axis is cut: let "..." be the rest.
-        regrouped = any(isinstance(reader.op, ops.Reshape) for reader in self.x.readers)
-        if shape is None and regrouped and isinstance(self.seed.op, ops.Norm):
-            shape = ("N", "C", "...")
+        if shape is None:
+            views = (value.produced_by(ops.Reshape) for value in upstream(self.seed, 12))
+            shape = ("N", "C", "...") if any(v and v.input is self.x for v in views) else None
         self.layouts = None if shape is None else Layouts(shape, split)
         self.whole = self.layouts.whole if self.layouts else None
         # The axes that reductions name on x as it stands, which may have length one.
@@ -110,8 +112,13 @@ class Trace:
 
     def _evaluate(self, node: Node[Any]) -> Expression:
         op = node.op
-        if not isinstance(op, _ALGEBRAIC) or (isinstance(op, ops.Norm) and node is not self.seed):
+        if not isinstance(op, _ALGEBRAIC) or (isinstance(op, _NORMS) and node is not self.seed):
             raise Unsupported
+        if self.layouts and self.x.shape is None and not isinstance(op, ops.Reshape):
+            # The shape of x is made up, so only views of it can be computed with.
+            operands = (self._get(value) for value in node.inputs if not value.constant)
+            if any(operand.layout == self.whole for operand in operands):
+                raise Unsupported
         if isinstance(op, ops.Elementwise) and len(node.inputs) == 2:
             return self._binary(op.kind, *node.inputs)
         x = self._get(node.input)
@@ -129,8 +136,10 @@ class Trace:
                 return self._reduce(x, op)
             case ops.Norm() if not node.has_extra_outputs:
                 return self._norm(x, op)
+            case ops.BatchNorm(epsilon, spatial=True, training=False):
+                return self._batch_norm(x, node.inputs[1:], epsilon)
             case ops.Clip(low, high):
-                polynomial = polynomial.clip(low, high)
+                polynomial = self._clip(polynomial, low, high)
             case ops.HardSigmoid(alpha, beta):
                 line = polynomial * Polynomial.of(ONE, alpha) + Polynomial.of(ONE, beta)
                 polynomial = line.clip(0, 1)
@@ -149,6 +158,13 @@ class Trace:
         assert own is not None
         return dtype == own or (is_float(dtype) and dtype.itemsize > own.itemsize)
 
+    def _clip(self, polynomial: Polynomial, low: float, high: float) -> Polynomial:
+        """Importers write a missing bound as the type's largest number."""
+        assert self.x.dtype is not None
+        limit = min(largest(self.x.dtype), largest(F32))
+        low, high = low if low > -limit else -np.inf, high if high < limit else np.inf
+        return polynomial if (low, high) == (-np.inf, np.inf) else polynomial.clip(low, high)
+
     def _binary(self, kind: str, left: Value, right: Value) -> Expression:
         if left.constant or right.constant:
             variable, fixed = (right, left) if left.constant else (left, right)
@@ -157,7 +173,7 @@ class Trace:
                 return replace(x, polynomial=x.polynomial**number)
             if number is not None and kind in ("min", "max"):
                 bounds = (number, np.inf) if kind == "max" else (-np.inf, number)
-                return replace(x, polynomial=x.polynomial.clip(*bounds))
+                return replace(x, polynomial=self._clip(x.polynomial, *bounds))
             if not fixed.constant or not 0 < fixed.constant.size <= _MAX_PARAMETERS:
                 raise Unsupported
             other, layout = self._coefficient(fixed.constant.float64(), x.layout)
@@ -262,6 +278,24 @@ class Trace:
         over = frozenset(label for axis in reduced for label in layout[axis])
         rest = [() if at in reduced else labels for at, labels in enumerate(layout)]
         return over, tuple(labels for at, labels in enumerate(rest) if keep or at not in reduced)
+
+    def _batch_norm(self, x: Expression, parameters: list[Value], epsilon: float) -> Expression:
+        """Importers and tf2onnx feed it statistics that they compute from its own input."""
+        layout = x.layout
+        if layout is None or len(layout) < 2:
+            raise Unsupported
+
+        def per_channel(value: Value) -> Polynomial:
+            if value.constant:
+                array = along(value.constant.float64(), 1 - len(layout))
+                return self._coefficient(array, layout)[0]
+            if (computed := self._get(value)).layout != layout[1:2]:
+                raise Unsupported
+            return computed.polynomial
+
+        scale, bias, mean, variance = map(per_channel, parameters)
+        inverse = (variance + Polynomial.of(ONE, epsilon)) ** -0.5
+        return replace(x, polynomial=(x.polynomial - mean) * inverse * scale + bias)
 
     def _norm(self, x: Expression, op: ops.Norm) -> Expression:
         special = op.extras or op.groups or op.lp or op.response or op.then_silu or op.fused_with
