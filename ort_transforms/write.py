@@ -63,6 +63,8 @@ class OnnxEditor(Builder):
                 return self.add("Clip", inputs, min=float(low))
             case ops.Clip(low, math.inf):
                 return self.add("Clip", [*inputs, self.array(np.array(low, node.output.dtype))])
+            case ops.Depthwise(channels):
+                return self.add("Conv", inputs, group=channels)
             case ops.HardSigmoid(alpha, beta):
                 return self.add("HardSigmoid", inputs, alpha=alpha, beta=beta)
             case ops.Activation("hard_swish"):
