@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from normplugin import driver, jobs
 from normplugin.document import Document, Feeds, Runner, first_line
-from normplugin.forms import Form, choose_forms, family_of, form_name
+from normplugin.forms import STAGES, Form, choose_forms, form_name
 from normplugin.graph import ops
 from normplugin.graph.patch import Patch, apply
 from normplugin.probes import CannotRun, Shapes, find_probes
@@ -28,7 +28,7 @@ def tune(load: Callable[[], DocumentT], shapes: Shapes) -> tuple[DocumentT, Repo
     """Try each family's forms in turn, keeping the best so far, and at last the original."""
     original = load()
     feeds = _feeds(Side(original), shapes)
-    present = {family_of(node) for graph in original.graphs() for node in graph.nodes}
+    present = {stage(node) for g in original.graphs() for node in g.nodes for stage in STAGES}
     families = {
         family: choices for family, choices in original.forms().items() if family in present
     }

@@ -5,26 +5,25 @@ from __future__ import annotations
 from typing import Any
 
 from normplugin.forms import Choice, Table, as_it_was, fixed, groups, native, only_when_tuned
+from normplugin.forms.conditions import follows_convolution, is_f32
+from normplugin.forms.parameters import PLACES, in_the_norm, into_next_layer
 from normplugin.forms.primitives import primitives
-from normplugin.graph import ops
+from normplugin.forms.response import by_rows
 from normplugin.graph.nodes import Node
-from normplugin.graph.tensors import F32
 
 
-def _f32(node: Node[Any]) -> bool:
-    return node.output.dtype == F32
+def _blocked(node: Node[Any]) -> bool:
+    """The layout of 2-D convolutions, which BatchNormalization and Conv keep and Add does not."""
+    return is_f32(node) and node.input.rank == 4 and follows_convolution(node)
 
 
-def _between_convolutions(node: Node[Any]) -> bool:
-    """There the layout is blocked, which BatchNormalization keeps and Add does not."""
-    source = node.input.producer
-    if not (_f32(node) and node.input.rank == 4 and source):
-        return False
-    return isinstance(source.op, ops.Activation | ops.Linear | ops.Clip | ops.Pool | ops.Affine)
+def _with_clip(node: Node[Any]) -> bool:
+    """The runtime itself turns HardSwish into the spelling that it fuses."""
+    return is_f32(node) and node.spelling != ("hard_swish",)
 
 
 def _spelled_out(node: Node[Any]) -> bool:
-    return _f32(node) and (node.dirty or not node.op.operator)
+    return is_f32(node) and (node.dirty or not node.op.operator)
 
 
 def _not_group_normalization(node: Node[Any]) -> bool:
@@ -35,14 +34,15 @@ def table(opset: int) -> Table:
     last_resort = [Choice(as_it_was), Choice(primitives)]
     layer = [Choice(native.layer_op, _spelled_out), Choice(as_it_was), Choice(native.layer_op)]
     return {
+        **PLACES,
         "affine": [
-            *[Choice(fixed.batch_norm, _between_convolutions)] * (opset >= 7),
+            *[Choice(fixed.batch_norm, _blocked)] * (opset >= 7),
             Choice(as_it_was),
             Choice(fixed.mul_add),
         ],
         "flip": [Choice(as_it_was), Choice(fixed.gather)],
-        "hard_swish": [Choice(fixed.hard_sigmoid_op, _f32), Choice(as_it_was)],
-        "hard_sigmoid": [Choice(fixed.hard_sigmoid_op, _f32), Choice(as_it_was)],
+        "hard_swish": [Choice(fixed.hard_sigmoid_op, _with_clip), Choice(as_it_was)],
+        "hard_sigmoid": [Choice(fixed.hard_sigmoid_op, is_f32), Choice(as_it_was)],
         "layer": layer * (opset >= 17) + last_resort,
         "rms": layer * (opset >= 23) + last_resort,
         "instance": [
@@ -53,10 +53,13 @@ def table(opset: int) -> Table:
         ],
         "group as instance": [Choice(groups.reshaped_instance)],
         "group": [
+            Choice(groups.instance_then_depthwise, _blocked),
             Choice(groups.moments, only_when_tuned),
             Choice(as_it_was, _not_group_normalization),
             Choice(groups.reshaped_instance),
             *last_resort,
         ],
-        **dict.fromkeys(("lp", "mean_variance", "global_response"), last_resort),
+        "global_response parameters": [Choice(into_next_layer), Choice(in_the_norm)],
+        "global_response": [Choice(by_rows, is_f32), *last_resort],
+        **dict.fromkeys(("lp", "mean_variance"), last_resort),
     }

@@ -5,9 +5,11 @@ from __future__ import annotations
 from typing import Any
 
 from normplugin.forms import Choice, Table, as_it_was, fixed, groups, native, only_when_tuned
+from normplugin.forms.conditions import follows_convolution, is_static
+from normplugin.forms.parameters import PLACES
 from normplugin.forms.primitives import primitives
+from normplugin.graph import ops
 from normplugin.graph.nodes import Node
-from normplugin.graph.tensors import count
 
 
 def _with_hard_sigmoid(node: Node[Any]) -> bool:
@@ -15,17 +17,41 @@ def _with_hard_sigmoid(node: Node[Any]) -> bool:
     return "hardsigmoid" in node.spelling
 
 
-def _static(node: Node[Any]) -> bool:
-    return count(node.input.shape) is not None
+def _after_new_transpose(node: Node[Any]) -> bool:
+    transpose = node.input.produced_by(ops.Transpose)
+    return bool(transpose and transpose.dirty and transpose.op.order[1:2] != (2,))
+
+
+def _static_convolutions(node: Node[Any]) -> bool:
+    """With dynamic shapes, a Transpose is never dropped."""
+    return is_static(node) and follows_convolution(node)
+
+
+def _feature_map(node: Node[Any]) -> bool:
+    """Below rank 4, ReduceMean takes only the plain layout."""
+    return (node.input.rank or 0) >= 4 and follows_convolution(node)
 
 
 _PLAIN = [Choice(as_it_was), Choice(native.bare_op), Choice(primitives)]
 
 TABLE: Table = {
-    "affine": [Choice(as_it_was), Choice(fixed.mul_add)],
+    **PLACES,
+    "affine": [
+        Choice(fixed.before_transpose, _after_new_transpose),
+        Choice(as_it_was),
+        Choice(fixed.mul_add),
+    ],
     "flip": [Choice(as_it_was), Choice(fixed.gather)],
     "hard_swish": [Choice(fixed.activation_op, _with_hard_sigmoid), Choice(as_it_was)],
     "group as instance": [Choice(native.bare_op)],
-    "group": [Choice(groups.moments, _static), Choice(native.group_op, only_when_tuned), *_PLAIN],
+    "group": [
+        Choice(groups.channels_last, _static_convolutions),
+        Choice(groups.moments, lambda node: _feature_map(node) and is_static(node)),
+        Choice(groups.recentred_moments, _feature_map),
+        Choice(native.group_op, only_when_tuned),
+        Choice(as_it_was),
+        Choice(groups.reshaped_mvn),
+        *_PLAIN,
+    ],
     **dict.fromkeys(("layer", "instance", "rms", "lp", "mean_variance", "global_response"), _PLAIN),
 }

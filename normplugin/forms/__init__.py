@@ -47,6 +47,14 @@ def family_of(node: Node[Any]) -> str | None:
     return None
 
 
+def parameter_family_of(node: Node[Any]) -> str | None:
+    return f"{kind_of(node)} parameters" if isinstance(node.op, ops.Norm) else None
+
+
+# A norm's parameters are placed first, and then what is left of it is written.
+STAGES = (parameter_family_of, family_of)
+
+
 def form_name(form: Form) -> str:
     """The first line of a form's docstring is what reports call it."""
     return (form.__doc__ or form.__name__).splitlines()[0]
@@ -59,17 +67,18 @@ def choose_forms(
     preferred: Mapping[str, Form] | None = None,
     only_ours: bool = False,
 ) -> None:
-    # All are chosen first, while each node's neighbours still show what they mean.
-    chosen: dict[Node[Any], list[Form]] = {}
-    for node in graph.nodes:
-        family = family_of(node)
-        if family and (node.dirty or not (only_ours or node.output.fixed)):
-            first = [preferred[family]] if preferred and family in preferred else []
-            chosen[node] = first + [c.form for c in table.get(family, ()) if c.when(node)]
-    for node, forms in chosen.items():
-        if node in graph.nodes:
-            refusal = write_as(graph, node, forms, report)
-            assert not (refusal and node.dirty), f"a changed {describe(node)} has no form"
+    for stage in STAGES:
+        # All are chosen first, while each node's neighbours still show what they mean.
+        chosen: dict[Node[Any], list[Form]] = {}
+        for node in graph.nodes:
+            family = stage(node)
+            if family and family in table and (node.dirty or not (only_ours or node.output.fixed)):
+                first = [preferred[family]] if preferred and family in preferred else []
+                chosen[node] = first + [c.form for c in table[family] if c.when(node)]
+        for node, forms in chosen.items():
+            if node in graph.nodes:
+                refusal = write_as(graph, node, forms, report)
+                assert not (refusal and node.dirty), f"a changed {describe(node)} has no form"
 
 
 def write_as(
@@ -83,7 +92,9 @@ def write_as(
         if result is None:
             continue
         patch = Patch(values={node.output: result.value}) if isinstance(result, Term) else result
-        if patch.as_is or (not node.dirty and _spelling(graph, patch) == node.spelling):
+        if patch.as_is or (
+            patch.values and not node.dirty and _spelling(graph, patch) == node.spelling
+        ):
             return None
         if (refusal := apply(graph, patch)) is None:
             report.changes.append(Entry(node.name, what, f"written {form_name(form)}"))

@@ -8,6 +8,7 @@ from normplugin.graph import ops
 from normplugin.graph.nodes import Node
 from normplugin.graph.tensors import F32, I64, fits_type
 from normplugin.graph.terms import Term, constant
+from normplugin.rules import movement
 from normplugin.rules.folds import cancels
 
 
@@ -36,6 +37,18 @@ def _arithmetic(x: Term, affine: ops.Affine) -> Term:
     ):
         return (x + shift / scale) * scale
     return x.affine(scale, shift if affine.shifts else None)
+
+
+def before_transpose(node: Node[ops.Affine]) -> Term | None:
+    """as Mul and Add, before the change of layout
+
+    A runtime that keeps its tensors channels last then drops the Transpose altogether.
+    """
+    transpose = node.input.produced_by(ops.Transpose)
+    if transpose is None or not node.input.sole_reader or not node.op.keeps(node.input.shape):
+        return None
+    moved = movement.before(transpose, node.op)
+    return _arithmetic(Term(transpose.input), moved[0]).apply(transpose.op) if moved else None
 
 
 def batch_norm(node: Node[ops.Affine]) -> Term | None:

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+from typing import NamedTuple
+
 import numpy as np
 
 from normplugin.forms.native import group_count, is_standard
@@ -16,19 +19,60 @@ from normplugin.graph.terms import Term, constant
 def reshaped_instance(node: Node[ops.Norm]) -> Term | None:
     """as Reshape, InstanceNormalization, Reshape"""
     norm, groups, x = node.op, group_count(node), Term(node.input)
-    if not groups or not norm.centred or norm.then_silu or "skip" in norm.extras:
+    if not groups or not norm.centred or norm.fused_with:
+        return None
+    if "skip" in norm.extras or node.has_extra_outputs:
+        return None
+    if norm.channel_axis != 1 and node.input.rank is None:
         return None
     given = {role: Term(value) for role, value in zip(norm.extras, node.inputs[1:], strict=True)}
     scale, bias = given.get("scale", norm.scale), given.get("bias", norm.bias)
     inner = given if norm.per == "group" else {}
     op = ops.Norm((2,), norm.epsilon, extras=("scale", "bias"), per="channel")
-    last = norm.channel_axis
-    first = x if last == 1 else x.apply(ops.Transpose((0, last, *range(1, last))))
+    first = x if norm.channel_axis == 1 else _to_first(x)
     y = first.reshape(0, groups, -1)
     y = y.apply(op, inner.get("scale", np.ones(groups)), inner.get("bias", np.zeros(groups)))
     y = y.reshape_like(first)
-    y = y if last == 1 else y.apply(ops.Transpose((0, *range(2, last + 1), 1)))
-    return y if inner else parameters(y, norm, scale, bias)
+    y = y if first is x else _to_last(y)
+    y = y if inner else parameters(y, norm, scale, bias)
+    return y * y.apply(ops.Elementwise("sigmoid")) if norm.then_silu else y
+
+
+def instance_then_depthwise(node: Node[ops.Norm]) -> Term | None:
+    """as InstanceNormalization and a depthwise Conv
+
+    The Conv applies scale and bias in one pass, in the blocked layout, and fuses an activation.
+    """
+    norm, parts = node.op, _parts(node)
+    if parts is None or norm.scale is None or norm.bias is None:
+        return None
+    y = reshaped_instance(Node(replace(norm, scale=None, bias=None), node.inputs, node.outputs))
+    filters = parts.scale.reshape(-1, *[1] * (parts.rank - 1))
+    return y and y.apply(ops.Depthwise(len(filters)), filters, parts.bias)
+
+
+def reshaped_mvn(node: Node[ops.Norm]) -> Term | None:
+    """as Reshape, MVN, Reshape"""
+    norm, groups, x = node.op, group_count(node), Term(node.input)
+    if not (is_standard(node) and norm.centred and groups and norm.channel_axis == 1):
+        return None
+    y = x.reshape(0, groups, -1).apply(ops.Norm((2,), norm.epsilon))
+    return y.reshape_like(x).affine(norm.scale, norm.bias)
+
+
+def channels_last(node: Node[ops.Norm]) -> Term | None:
+    """as MVN on the channels-last view
+
+    One group covers a whole sample, in any order. A runtime that keeps its tensors channels last
+    drops both Transposes, where a Reshape would make it reorder the tensor and back.
+    """
+    parts = _parts(node)
+    if parts is None or parts.groups != 1:
+        return None
+    axes = tuple(range(1, parts.rank))
+    y = _to_last(Term(node.input)).apply(ops.Norm(axes, node.op.epsilon))
+    y = y.affine(*(None if p is None else p.ravel() for p in (node.op.scale, node.op.bias)))
+    return _to_first(y)
 
 
 def moments(node: Node[ops.Norm]) -> Term | None:
@@ -37,26 +81,67 @@ def moments(node: Node[ops.Norm]) -> Term | None:
     Each channel's mean and centred variance are taken on the tensor as it lies, and combined by
     group on the small result: var = mean(var_c + (mean_c - mean)^2). One Mul and one Add remain.
     """
-    norm, x, groups = node.op, Term(node.input), group_count(node)
-    rank, channels = node.input.rank, node.input.size(1)
-    if not (is_standard(node) and norm.centred and groups and rank and rank > 2 and channels):
-        return None
-    if node.input.dtype != F32 or norm.channel_axis != 1 or not parameter_axes(norm) <= {1 - rank}:
-        return None
+    return _moments(node, recentred=False)
 
-    def by_group(array: Array | None, default: float) -> Array:
-        values = np.broadcast_to(default if array is None else array.ravel(), channels)
-        return values.reshape(groups, -1)
 
-    space, small = range(2, rank), (0, groups, channels // groups)
+def recentred_moments(node: Node[ops.Norm]) -> Term | None:
+    """as moments, applied to the centred tensor
+
+    With dynamic shapes, OpenVINO gives the last step the layout that most of its inputs have.
+    Subtracting the channel means there tips that vote to the layout of x.
+    """
+    return _moments(node, recentred=True)
+
+
+def _moments(node: Node[ops.Norm], recentred: bool) -> Term | None:
+    parts = _parts(node)
+    if parts is None:
+        return None
+    x, space, channels = Term(node.input), range(2, parts.rank), len(parts.scale)
     channel_mean = x.mean(space)
     centred = x - channel_mean
-    means = channel_mean.reshape(*small)
-    variances = (centred * centred).mean(space).reshape(*small)
+    fused = x.apply(ops.Elementwise("squared_difference"), channel_mean)
+    squares = fused if recentred else centred * centred
+    means, variances = (
+        moment.reshape(0, parts.groups, channels // parts.groups)
+        for moment in (channel_mean, squares.mean(space))
+    )
     mean = means.mean([2])
     offsets = means - mean
     variance = (variances + offsets * offsets).mean([2])
-    scale = (variance + norm.epsilon).sqrt().dividing(by_group(norm.scale, 1))
-    shift = constant(by_group(norm.bias, 0), F32) - mean * scale
-    column = (0, channels, *[1] * (rank - 2))
-    return x.affine(scale.reshape(*column), shift.reshape(*column))
+    gamma, beta = (p.reshape(parts.groups, -1) for p in (parts.scale, parts.bias))
+    scale = (variance + node.op.epsilon).sqrt().dividing(gamma)
+    shift = offsets * scale + beta if recentred else constant(beta, F32) - mean * scale
+    column = (0, channels, *[1] * (parts.rank - 2))
+    return (centred if recentred else x).affine(scale.reshape(*column), shift.reshape(*column))
+
+
+class _Parts(NamedTuple):
+    rank: int
+    groups: int
+    scale: Array
+    bias: Array
+
+
+def _parts(node: Node[ops.Norm]) -> _Parts | None:
+    """An f32, channels-first group norm, with one scale and bias per channel."""
+    norm, x, groups = node.op, node.input, group_count(node)
+    if not (is_standard(node) and norm.centred and groups and x.rank and x.rank > 2):
+        return None
+    if x.dtype != F32 or norm.channel_axis != 1 or not parameter_axes(norm) <= {1 - x.rank}:
+        return None
+    scale = np.ones(1) if norm.scale is None else norm.scale.ravel()
+    bias = np.zeros(1) if norm.bias is None else norm.bias.ravel()
+    channels = x.size(1) or max(len(scale), len(bias))
+    if channels % groups or (channels == 1 and x.size(1) is None):
+        return None
+    return _Parts(x.rank, groups, np.broadcast_to(scale, channels), np.broadcast_to(bias, channels))
+
+
+def _to_last(x: Term) -> Term:
+    return x.apply(ops.Transpose((0, *range(2, x.value.rank or 0), 1)))
+
+
+def _to_first(x: Term) -> Term:
+    last = (x.value.rank or 0) - 1
+    return x.apply(ops.Transpose((0, last, *range(1, last))))

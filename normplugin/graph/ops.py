@@ -108,6 +108,13 @@ class Linear(Op):
 
 
 @dataclass(frozen=True)
+class Depthwise(Op):
+    """A new Conv with one weight per channel. Inputs are x, the weights and the bias."""
+
+    channels: int
+
+
+@dataclass(frozen=True)
 class Product(Op):
     """A MatMul of two activations."""
 

@@ -99,6 +99,7 @@ def infer_shape(op: ops.Op, inputs: Sequence[Value]) -> Partial:
 SHAPE_PRESERVING = (
     ops.Norm,
     ops.BatchNorm,
+    ops.Depthwise,
     ops.Activation,
     ops.Clip,
     ops.HardSigmoid,

@@ -1,0 +1,34 @@
+"""What the graph shows about a node, for the adapters' tables to choose by."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from normplugin.graph import ops
+from normplugin.graph.nodes import Node, Value
+from normplugin.graph.tensors import F32, count
+
+_REACH = 6
+
+
+def is_f32(node: Node[Any]) -> bool:
+    return node.output.dtype == F32
+
+
+def is_static(node: Node[Any]) -> bool:
+    return count(node.input.shape) is not None
+
+
+def follows_convolution(node: Node[Any]) -> bool:
+    """Then the tensor lies in the layout that the runtime's convolutions like."""
+    return _from_convolution(node.input, _REACH)
+
+
+def _from_convolution(value: Value, reach: int) -> bool:
+    source = value.producer
+    if source is None or not reach or isinstance(source.op, ops.Reshape | ops.Transpose):
+        return False
+    if isinstance(source.op, ops.Linear):
+        return source.op.convolution
+    alike = [v for v in source.inputs[:2] if v.rank in (value.rank, None) and not v.fixed]
+    return any(_from_convolution(v, reach - 1) for v in alike)
