@@ -138,7 +138,7 @@ def _response(polynomial: Polynomial, trace: Trace) -> ops.Norm | None:
     """``scale * x * |x| / (mean over channels of |x| + epsilon) + bias + x``."""
     terms = dict(polynomial.terms)
     bias = terms.pop(ONE, None)
-    if not close(terms.pop(LINEAR, 0), 1) or len(terms) != 1 or trace.reshaped:
+    if not close(terms.pop(LINEAR, 0), 1) or len(terms) != 1:
         return None
     ((term, scale),) = terms.items()
     by_power = {power: atom for atom, power in term - LINEAR}
