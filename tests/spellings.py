@@ -60,6 +60,15 @@ def tf2onnx_fused_layer(n, x):
     return n.affine(n.op("Reshape", y, n.op("Shape", x)), 8)
 
 
+def counted(n, x):
+    """torch.var_mean over dynamic axes divides its sums by a count taken from the shape."""
+    sizes = n.op("Gather", n.op("Shape", x), n.ints(2, 3))
+    count = n.op("Cast", n.reduce("ReduceProd", sizes, 0, keepdims=0), to=TensorProto.FLOAT)
+    centred = n.op("Sub", x, n.op("Div", n.reduce("ReduceSum", x, 2, 3), count))
+    variance = n.op("Div", n.reduce("ReduceSumSquare", centred, 2, 3), count)
+    return n.op("Mul", centred, rsqrt(n, variance))
+
+
 def spelled_groups(n, x):
     y = n.normalize(n.op("Reshape", x, n.ints(0, 2, -1)), 2)
     return n.affine(n.op("Reshape", y, n.op("Shape", x)), 6, 1, 1)
@@ -107,21 +116,42 @@ def torch_groups(groups):
 E = {"epsilon": EPSILON}
 SPELLINGS = {
     "BatchNormalization": ("batch", IMAGE, lambda n, x: n.bn(x, 6), 17),
-    "InstanceNormalization": ("instance", IMAGE, native("InstanceNormalization", [6], [6], **E), 17),
+    "InstanceNormalization": (
+        "instance",
+        IMAGE,
+        native("InstanceNormalization", [6], [6], **E),
+        17,
+    ),
     "instance 1d": ("instance", (3, 6, 5), native("InstanceNormalization", [6], [6], **E), 7),
-    "instance 3d": ("instance", (2, 6, 2, 2, 3), native("InstanceNormalization", [6], [6], **E), 22),
+    "instance 3d": (
+        "instance",
+        (2, 6, 2, 2, 3),
+        native("InstanceNormalization", [6], [6], **E),
+        22,
+    ),
     "GroupNormalization 18": (
-        "group", IMAGE, native("GroupNormalization", [2], [2], num_groups=2, **E), 18
+        "group",
+        IMAGE,
+        native("GroupNormalization", [2], [2], num_groups=2, **E),
+        18,
     ),
     "GroupNormalization 21": (
-        "group", (2, 6, 5), native("GroupNormalization", [6], [6], num_groups=3, **E), 21
+        "group",
+        (2, 6, 5),
+        native("GroupNormalization", [6], [6], num_groups=3, **E),
+        21,
     ),
     "LayerNormalization": ("layer", TOKENS, native("LayerNormalization", [8], [8], **E), 17),
     "layer, two axes": ("layer", IMAGE, native("LayerNormalization", [4, 3], axis=2, **E), 17),
     "RMSNormalization": ("rms", TOKENS, native("RMSNormalization", [8], **E), 23),
     "LpNormalization 1": ("lp", TOKENS, native("LpNormalization", p=1, axis=1), 17),
     "LpNormalization 2": ("lp", TOKENS, native("LpNormalization"), 17),
-    "MeanVarianceNormalization": ("mean_variance", IMAGE, native("MeanVarianceNormalization", axes=[0, 2, 3]), 17),
+    "MeanVarianceNormalization": (
+        "mean_variance",
+        IMAGE,
+        native("MeanVarianceNormalization", axes=[0, 2, 3]),
+        17,
+    ),
     "torch layer": ("layer", TOKENS, lambda n, x: n.affine(n.normalize(x, -1), 8), 13),
     "bare layer": ("layer", TOKENS, lambda n, x: n.normalize(x, -1), 18),
     "channels-first layer": ("layer", IMAGE, lambda n, x: n.affine(n.normalize(x, 1), 6, 1, 1), 17),
@@ -129,14 +159,25 @@ SPELLINGS = {
     "keras fused layer": ("layer", TOKENS, keras_fused_layer, 17),
     "tf2onnx fused layer": ("layer", (6, 8), tf2onnx_fused_layer, 17),
     "one-pass layer": ("layer", TOKENS, one_pass, 17),
-    "spelled instance": ("instance", IMAGE, lambda n, x: n.affine(n.normalize(x, 2, 3), 6, 1, 1), 17),
+    "spelled instance": (
+        "instance",
+        IMAGE,
+        lambda n, x: n.affine(n.normalize(x, 2, 3), 6, 1, 1),
+        17,
+    ),
     "bare instance": ("instance", IMAGE, lambda n, x: n.normalize(x, 2, 3), 17),
+    "counted instance": ("instance", IMAGE, counted, 17),
     "keras instance": ("instance", CHANNELS_LAST, lambda n, x: keras(n, x, [1, 2], 6), 17),
     "torch group": ("group", IMAGE, torch_groups(2), 17),
     "one group": ("group", IMAGE, torch_groups(1), 17),
     "spelled group": ("group", IMAGE, spelled_groups, 17),
     "keras group": ("group", CHANNELS_LAST, keras_groups, 17),
-    "t5 rms": ("rms", TOKENS, lambda n, x: n.op("Mul", n.signed(8), n.op("Div", x, n.rms(x, -1))), 17),
+    "t5 rms": (
+        "rms",
+        TOKENS,
+        lambda n, x: n.op("Mul", n.signed(8), n.op("Div", x, n.rms(x, -1))),
+        17,
+    ),
     "llama rms": ("rms", TOKENS, llama, 23),
     "channels-first rms": ("rms", IMAGE, lambda n, x: n.op("Div", x, n.rms(x, 1)), 23),
     "torch l2": ("lp", TOKENS, unit_length("ReduceL2"), 17),
@@ -145,7 +186,7 @@ SPELLINGS = {
     "over the batch": ("mean_variance", IMAGE, lambda n, x: n.normalize(x, 0, 2, 3), 17),
     "response": ("global_response", CHANNELS_LAST, response((1, 2), -1, 6), 17),
     "channels-first response": ("global_response", IMAGE, response((2, 3), 1, 6, 1, 1), 17),
-}  # fmt: skip
+}
 
 
 def spelled(name, sizes="static", dtype=np.float32, spread=1.5):

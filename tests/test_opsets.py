@@ -34,17 +34,28 @@ NODES = {
     "pad": (7, lambda n, x: n.op("Pad", x, n.ints(0, 0, 1, 1, 0, 0, 1, 1), n.const(2))),
     "slice": (7, lambda n, x: n.op("Slice", x, *(n.ints(i) for i in (1, 99, -1, 1)))),
     "split": (7, split),
-    "pool": (7, lambda n, x: n.op("MaxPool", x, kernel_shape=[2, 2], dilations=[1, 1], ceil_mode=0)),
+    "pool": (
+        7,
+        lambda n, x: n.op("MaxPool", x, kernel_shape=[2, 2], dilations=[1, 1], ceil_mode=0),
+    ),
     "gemm": (7, lambda n, x: n.op("Gemm", n.op("Flatten", x, axis=-1), n.normal(4, 2))),
-    "shape": (7, lambda n, x: n.op("Reshape", x, n.op("Concat", n.ints(-1), n.op("Shape", x, start=2), axis=0), allowzero=1)),
+    "shape": (
+        7,
+        lambda n, x: n.op(
+            "Reshape", x, n.op("Concat", n.ints(-1), n.op("Shape", x, start=2), axis=0), allowzero=1
+        ),
+    ),
     "hard-swish": (7, lambda n, x: n.op("HardSwish", x)),
     "gelu": (9, lambda n, x: n.op("Gelu", x)),
-    "cast like": (7, lambda n, x: n.op("Add", x, n.op("CastLike", n.op("Constant", value_int=2), x))),
+    "cast like": (
+        7,
+        lambda n, x: n.op("Add", x, n.op("CastLike", n.op("Constant", value_int=2), x)),
+    ),
     "dropout": (7, lambda n, x: n.op("Dropout", x, n.const(0.1), n.const(False, bool))),
     "resize": (11, resize),
     "branch": (7, in_branch),
     "where": (11, lambda n, x: n.op("Where", n.op("GreaterOrEqual", x, n.const(0)), x, n.const(1))),
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize("opset", [7, 9, 11, 13, 17, 23])

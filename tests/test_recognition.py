@@ -48,6 +48,22 @@ def test_axes_and_epsilon_are_reported(runtime):
     assert (layer["axes"], layer["groups"], layer["epsilon"]) == ((1, 2), 2, EPSILON)
 
 
+@pytest.mark.parametrize("keep", [[], ["instance"]])
+def test_a_group_norm_whose_reshape_was_merged_with_the_next(runtime, keep):
+    n = Net()
+    model = n.model([n.affine(n.group_norm(n.input(2, 6, 4, 3), 2, n.ints(2, 6, 12)), 6, 1)])
+    assert norms(runtime, rewrite(runtime, n, model).model).get("group") == 1
+    lowered = rewrite(runtime, n, model, verb="lower", keep=keep).model
+    assert norms(runtime, lowered) == {"group": 1}
+    assert bool(keep) == any(op == "MVN" or "Norm" in op for op in runtime.operators(lowered))
+
+
+def test_a_reshape_that_changes_nothing_does_not_hide_the_scale(runtime):
+    n = Net()
+    y = n.op("Reshape", n.normalize(n.input(2, 6, 4), 2), n.ints(2, 6, 4))
+    assert norms(runtime, rewrite(runtime, n, n.affine(y, 6, 1)).model) == {"instance": 1}
+
+
 def test_stacked_norms_are_each_found(runtime):
     n = Net()
     y = n.affine(n.normalize(n.affine(n.normalize(n.input(2, 3, 8), -1), 8), -1), 8)
@@ -225,7 +241,7 @@ def test_every_spelling_is_recognised(runtime, seed):
 @pytest.mark.parametrize("fault", FAULTS)
 def test_no_near_miss_is_recognised(runtime, fault):
     for seed in range(20):
-        _, n, model = random_spelling(seed, fault)
+        *_, model = random_spelling(seed, fault)
         assert not norms(runtime, runtime.load(model)), seed
 
 

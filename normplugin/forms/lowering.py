@@ -6,7 +6,7 @@ from collections.abc import Collection
 from typing import Any
 
 from normplugin.driver import describe, why_not_fixed
-from normplugin.forms import Form, fixed, primitives, write_as
+from normplugin.forms import Form, fixed, native, primitives, write_as
 from normplugin.graph import ops
 from normplugin.graph.kinds import kind_of
 from normplugin.graph.nodes import Graph, Node
@@ -24,7 +24,8 @@ def lower(graph: Graph, keep: Collection[str], via_instance: Form, report: Repor
 def _forms(node: Node[Any], keep: Collection[str], via_instance: Form) -> list[Form]:
     match node.op:
         case ops.Norm() if (kind := kind_of(node)) not in keep or _borrows_operator(node, keep):
-            shortcut = [via_instance] if kind == "group" and "instance" in keep else []
+            borrows = kind == "group" and "instance" in keep
+            shortcut = [via_instance, native.instance_op] if borrows else []
             return [*shortcut, primitives.primitives]
         case ops.BatchNorm() if "batch" not in keep:
             return [primitives.batch_norm_at_run_time]

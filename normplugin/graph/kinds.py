@@ -19,10 +19,10 @@ def kind_of(node: Node[ops.Norm]) -> str:
         return "lp"
     if norm.guard != "inside":
         return "mean_variance"
-    if norm.groups:
-        return "group"
     if not norm.centred:
         return "rms"
+    if norm.groups or _is_view_of_groups(node):
+        return "group"
     if norm.axes is None or norm.per == "channel":
         return "instance"
     axes = reduced_axes(node)
@@ -40,6 +40,18 @@ def kind_of(node: Node[ops.Norm]) -> str:
     if rank > 2 and axes in (set(range(2 - rank, 0)), set(range(1 - rank, -1))):
         return "instance"
     return "mean_variance"
+
+
+def _is_view_of_groups(node: Node[ops.Norm]) -> bool:
+    """Optimizers merge a group norm's Reshapes with their neighbours, so its two ends differ."""
+    x, after = node.input, node.output.sole_reader
+    if not (x.produced_by(ops.Reshape) and after and isinstance(after.op, ops.Reshape)):
+        return False
+    groups, channels = x.size(1), after.output.size(1)
+    if x.rank != 3 or reduced_axes(node) != {-1} or not parameter_axes(node.op) <= {-2}:
+        return False
+    same_batch = x.size(0) == after.output.size(0) and (after.output.rank or 0) > 2
+    return bool(same_batch and groups and channels and channels > groups and channels % groups == 0)
 
 
 def reduced_axes(node: Node[ops.Norm]) -> set[int]:

@@ -7,6 +7,8 @@ channel axis is split, its own number stands for the group, and ``MEMBER`` for t
 from __future__ import annotations
 
 import math
+from collections import Counter
+from collections.abc import Sequence
 from typing import TypeAlias
 
 import numpy as np
@@ -41,6 +43,15 @@ class Layouts:
 
     def count(self, labels: frozenset[int] | tuple[int, ...]) -> int | None:
         return count(tuple(self.sizes[label] for label in labels))
+
+    def multiply_to(self, labels: frozenset[int], sizes: Sequence[Dim | None]) -> bool:
+        """Whether these axes hold as many elements as the product of ``sizes``."""
+
+        def product(parts: Sequence[Dim | None]) -> tuple[int, Counter[Dim | None]]:
+            number = math.prod(size for size in parts if isinstance(size, int))
+            return number, Counter(size for size in parts if not isinstance(size, int))
+
+        return product([self.sizes[label] for label in labels]) == product(sizes)
 
     def aligned(self, layout: Layout) -> bool:
         """Whether the tensor broadcasts against x as it stands."""

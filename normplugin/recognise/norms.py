@@ -9,6 +9,7 @@ from typing import Any
 from normplugin.graph import ops
 from normplugin.graph.nodes import Node, Value
 from normplugin.graph.patch import Patch
+from normplugin.graph.shapes import same_shape
 from normplugin.graph.tensors import Array
 from normplugin.recognise.algebra import (
     LINEAR,
@@ -58,6 +59,8 @@ def find_norms(seed: Node[Any]) -> list[Patch]:
             break
         trace, found, ends = Trace(x, seed), [], set[Value]()
         for value, polynomial in trace.results(ends):
+            if _is_reshaped_in_vain(value):
+                continue
             norm = _response(polynomial, trace) or _standard(polynomial, trace)
             if norm and value.producer and (norm.centred or norm.lp or not _is_centred(x)):
                 ends.add(value)
@@ -67,6 +70,14 @@ def find_norms(seed: Node[Any]) -> list[Patch]:
         if found and (score > best_score or not (best or is_native)):
             best, best_score, steps_left = found, score, 6
     return best
+
+
+def _is_reshaped_in_vain(value: Value) -> bool:
+    """Such a Reshape joins the norm, which then meets its scale and bias."""
+    after = value.sole_reader
+    return bool(
+        after and isinstance(after.op, ops.Reshape) and same_shape(after.output.shape, value.shape)
+    )
 
 
 def _is_centred(x: Value) -> bool:

@@ -10,7 +10,8 @@ import numpy as np
 
 from normplugin.graph import ops
 from normplugin.graph.nodes import Node, Value
-from normplugin.graph.tensors import F32, Array, along, is_float, largest
+from normplugin.graph.shapes import factors
+from normplugin.graph.tensors import F32, Array, Dim, along, is_float, largest
 from normplugin.recognise.algebra import LINEAR, ONE, Axes, Count, Polynomial, Unsupported, monomial
 from normplugin.recognise.layouts import Layout, Layouts, Split
 
@@ -178,6 +179,8 @@ class Trace:
                 raise Unsupported
             other, layout = self._coefficient(fixed.constant.float64(), x.layout)
             a, b = (other, x.polynomial) if fixed is left else (x.polynomial, other)
+        elif kind == "div" and None not in (sizes := factors(right)):
+            return self._per_element(self._get(left), sizes, right.rank or 0)
         else:
             first, second = self._get(left), self._get(right)
             a, b, layout = first.polynomial, second.polynomial, None
@@ -192,6 +195,15 @@ class Trace:
                 return Expression((a - b) ** 2, layout)
             case "mul" | "div":
                 return Expression(self._averaged(a * (b if kind == "mul" else b**-1)), layout)
+        raise Unsupported
+
+    def _per_element(self, total: Expression, sizes: list[Dim | None], rank: int) -> Expression:
+        """A sum over dynamic axes, divided by a count that is taken from the shape."""
+        if self.layouts and total.layout is not None and rank <= len(total.layout):
+            for atom, _ in (factor for term in total.polynomial.terms for factor in term):
+                if isinstance(atom, Count) and self.layouts.multiply_to(atom.over, sizes):
+                    inverse = Polynomial.of(monomial((atom, -1)))
+                    return replace(total, polynomial=total.polynomial * inverse)
         raise Unsupported
 
     def _coefficient(self, array: Array, layout: Layout | None) -> tuple[Polynomial, Layout | None]:
