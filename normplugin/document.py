@@ -32,6 +32,8 @@ class Document(ABC, Generic[ModelT]):
 
     runtime: ClassVar[str]
     suffix: ClassVar[str]
+    # The widest type in which the runtime really computes.
+    widest_float: ClassVar[str] = "f64"
 
     def __init__(self, source: Any) -> None:
         self.source = source

@@ -50,13 +50,15 @@ class Probes:
         assert x.dtype is not None
         values: Array
         if is_float(x.dtype):
-            values = rng.normal(0, spread, shape) if spread <= 1 else rng.uniform(0, 255, shape)
-            if step and spread <= 1:
-                mean, std = step.fed_constants()
-                values = values * std + mean
+            mean, std = step.fed_constants() if step else (0, 1)
+            if spread <= 1:
+                values = rng.normal(0, spread, shape) * std + mean
+            else:
+                values = _scene(rng.uniform(0, 255, shape), rng)
         elif x.dtype.itemsize == 1 and x.dtype.kind in "iu":
             limits = np.iinfo(x.dtype)
             values = rng.integers(limits.min, limits.max + 1, shape)
+            values = values if spread <= 1 else _scene(values, rng)
             values.flat[:2] = (limits.min, limits.max)[: values.size]
         elif (rows := _table_rows(x)) and spread == 1:
             values = rng.integers(0, rows, shape)
@@ -105,6 +107,16 @@ class Probes:
             pixels = pixels / 127.5 - 1  # Any usual range serves, since both models get the same.
         planes = pixels if axis == len(shape) - 1 else pixels.transpose(2, 0, 1)
         return np.broadcast_to(planes, shape).copy()
+
+
+def _scene(pixels: Array, rng: np.random.Generator) -> Array:
+    """Busy tiles on a plain ground: detectors give nothing but zeros on noise alone."""
+    if pixels.ndim != 4:
+        return pixels
+    tiles = [np.arange(size) // 16 for size in pixels.shape]
+    busy = rng.random([-(-size // 16) for size in pixels.shape]) < 0.25
+    busy.flat[:1] = True
+    return np.where(busy[np.ix_(*tiles)], pixels, pixels.max(initial=0))
 
 
 def find_probes(

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from normplugin import jobs
 from normplugin.document import Document, Feeds, Runner, first_line
 from normplugin.errors import NormpluginError
 from normplugin.graph import ops
-from normplugin.graph.nodes import Graph
-from normplugin.graph.tensors import FLOATS, SMALL, Array, dtype_name, is_float, precision
+from normplugin.graph.tensors import F32, FLOATS, SMALL, Array, dtype_name, is_float, precision
 from normplugin.inputs.record import Step
 from normplugin.probes import SPREADS, CannotRun, Probes, Shapes, find_probes
 from normplugin.report import printable
@@ -90,7 +90,7 @@ class Side:
         return lambda feeds: run(self.adapt(feeds))
 
     def adapt(self, feeds: Feeds) -> dict[str, Array]:
-        return {n: self.pending[n].apply(x) if n in self.pending else x for n, x in feeds.items()}
+        return _applied(self.pending, feeds)
 
 
 def pair_up(original: Side, rewritten: Side, taken: Mapping[str, Step] | None = None) -> Side:
@@ -123,17 +123,23 @@ def verify(
     """``taken`` are extracted steps. Raises ``CannotRun`` if the original does not run."""
     original, rewritten = Side(original_document), Side(rewritten_document)
     raw = pair_up(original, rewritten, taken)
+    steps = {**raw.steps, **(taken or {})}
     try:
         reference = original.document.runner(optimized=False)
     except Exception as error:
-        raise CannotRun(first_line(error)) from error
-    steps = {**raw.steps, **(taken or {})}
-    probes = find_probes(raw.inputs, steps, shapes, lambda feeds: reference(original.adapt(feeds)))
+        raise _unrunnable(error) from error
+    try:
+        probes = find_probes(raw.inputs, steps, shapes, lambda x: reference(original.adapt(x)))
+    except CannotRun as error:
+        raise _unrunnable(error) from error
     comparison = _Comparison(original, rewritten, reference)
     for feeds in probes.from_files(samples) if samples else _generated(probes):
         comparison.add(feeds, must_run=bool(samples))
     if not comparison.verdict.differences:
-        raise CannotRun("its outputs are not finite, or rounding upsets them, on these inputs")
+        raise CannotRun(
+            "the original's outputs are not finite on these inputs, or rounding alone upsets them; "
+            "try verify --images with real data"
+        )
     return comparison.verdict
 
 
@@ -144,16 +150,27 @@ def _generated(probes: Probes) -> Iterable[Feeds]:
 class _Comparison:
     def __init__(self, original: Side, rewritten: Side, reference: Runner) -> None:
         self.verdict, self._original, self._reference = Verdict(), original, reference
-        self._candidate: Callable[[], Runner] = cache(rewritten.runner)
-        narrowest = _narrowest([*original.graphs, *rewritten.graphs])
+        self._rewritten, narrowest = rewritten, _narrowest(original, rewritten)
         self._tolerance, self._rounding = TOLERANCES[narrowest], precision(FLOATS[narrowest])
-        target, source = type(rewritten.document), original.document
 
-        @cache
-        def baseline() -> Runner:
-            return original.runner(source if isinstance(source, target) else target(source.source))
+    @cached_property
+    def _candidate(self) -> Runner:
+        return self._rewritten.runner()
 
-        self._baseline = baseline
+    @cached_property
+    def _baseline(self) -> Runner:
+        """The original on the target runtime."""
+        target, source = type(self._rewritten.document), self._original.document
+        return self._original.runner(source if type(source) is target else target(source.source))
+
+    @cached_property
+    def _unbaked(self) -> tuple[Runner, dict[str, Step]]:
+        """uint8 has no neighbours a rounding away, so its step is taken out and done in NumPy."""
+        source, steps = self._original.document, self._original.pending
+        if all(step.fed_dtype != "u8" for step in self._original.steps.values()):
+            return self._reference, steps
+        _, taken = jobs.extract(bare := type(source)(source.source))
+        return bare.runner(optimized=False), steps | taken
 
     def add(self, feeds: Feeds, must_run: bool) -> None:
         adapted = self._original.adapt(feeds)
@@ -161,10 +178,10 @@ class _Comparison:
             expected = self._reference(adapted)
         except Exception as error:
             if must_run:
-                raise CannotRun(first_line(error)) from error
+                raise _unrunnable(error) from error
             return
         try:
-            actual = self._candidate()(feeds)
+            actual = self._candidate(feeds)
         except Exception as error:
             self.verdict.record("the rewritten model", np.inf, self._tolerance)
             self.verdict.notes.append(f"It does not run: {first_line(error)}")
@@ -174,8 +191,8 @@ class _Comparison:
             return
         # These cost runs, so they are asked for only when there is a difference to explain.
         again = cache(lambda: self._reference(adapted))
-        on_target = cache(lambda: _attempt(lambda: self._baseline()(feeds)))
-        nudged = cache(lambda: self._nudged(feeds))
+        on_target = cache(lambda: _attempt(lambda: _named_like(expected, self._baseline(feeds))))
+        noise = cache(lambda: _attempt(lambda: _named_like(expected, self._noise(feeds))))
         for name, got in _named_like(expected, actual).items():
             want = expected[name]
             if _has_no_number(want):
@@ -183,46 +200,52 @@ class _Comparison:
             if (found := difference(want, got)) <= self._tolerance:
                 self.verdict.record(name, found, self._tolerance)
             elif difference(want, again()[name]):
-                self.verdict.notes.append(
-                    f"Output {name!r} is random; its values were not compared."
-                )
+                self.verdict.notes.append(f"Output {name!r} is random; its values do not count.")
                 self.verdict.record(name, 0 if np.isfinite(found) else found, self._tolerance)
             else:
-                there = _named_like(expected, on_target()).get(name, want)
-                self._judge(name, want, got, there, [run.get(name, want) for run in nudged()])
+                self._judge(name, want, got, on_target().get(name, want), noise().get(name, 0))
 
-    def _judge(self, name: str, want: Any, got: Any, there: Any, nudged: list[Any]) -> None:
+    def _judge(self, name: str, want: Any, got: Any, there: Any, noise: float) -> None:
         """``there`` is the original on the target runtime. Its faults are not the rewrite's."""
         found, ceiling = difference(want, got), max(_CEILING, 4 * self._tolerance)
-        unstable = 4 * max(difference(want, other) for other in nudged)
+        unstable = 4 * max(noise, _saturation(want))
         if difference(there, got) <= self._tolerance and not _has_no_number(there):
             self.verdict.notes.append(
                 f"The runtime's own optimizations move {name!r}, also in the original, "
                 "so that was compared instead."
             )
             self.verdict.record(name, difference(there, got), self._tolerance)
-        elif ceiling < found <= unstable:
+        elif unstable > ceiling and found <= 4 * unstable:  # Such noise has a long tail.
             self.verdict.notes.append(f"Rounding alone upsets {name!r} on a sample, now skipped.")
         else:
             # A runtime that gets the original plainly wrong says nothing about noise.
-            moved = 4 * difference(want, there)
-            noise = max(unstable, moved if moved <= 4 * ceiling else 0)
-            self.verdict.record(name, found, min(max(self._tolerance, noise), ceiling))
+            moved = difference(want, there)
+            allowed = max(self._tolerance, unstable, 4 * moved if moved <= ceiling else 0)
+            self.verdict.record(name, found, min(allowed, ceiling))
 
-    def _nudged(self, feeds: Feeds) -> list[dict[str, Any]]:
-        """The original on inputs a rounding away, both before and after their normalization."""
-        rng = np.random.default_rng(0)
+    def _noise(self, feeds: Feeds) -> dict[str, float]:
+        """How far the original moves on inputs a rounding away, before and after their step."""
+        (run, steps), rng = self._unbaked, np.random.default_rng(0)
 
-        def nudge(x: Array) -> Array:
+        def nudge(x: Array, size: float) -> Array:
             if not is_float(x.dtype):
                 return x
-            return np.asarray(x * (1 + self._rounding * rng.integers(-2, 3, x.shape)), x.dtype)
+            return np.asarray(x * (1 + size * rng.integers(-2, 3, x.shape)), x.dtype)
 
-        def run() -> dict[str, Any]:
-            adapted = self._original.adapt({name: nudge(x) for name, x in feeds.items()})
-            return self._reference({name: nudge(x) for name, x in adapted.items()})
+        def outputs(size: float) -> dict[str, Any]:
+            adapted = _applied(steps, {name: nudge(x, size) for name, x in feeds.items()})
+            return run({name: nudge(x, size) for name, x in adapted.items()})
 
-        return [_attempt(run) for _ in range(_NUDGES)]
+        still, nudged = outputs(0), [outputs(self._rounding) for _ in range(_NUDGES)]
+        return {name: max(difference(y, ys[name]) for ys in nudged) for name, y in still.items()}
+
+
+def _applied(steps: Mapping[str, Step], feeds: Feeds) -> dict[str, Array]:
+    return {name: steps[name].apply(x) if name in steps else x for name, x in feeds.items()}
+
+
+def _unrunnable(error: Exception) -> CannotRun:
+    return CannotRun(f"the original cannot be run: {first_line(error, 400)}")
 
 
 def _attempt(run: Callable[[], dict[str, Any]]) -> dict[str, Any]:
@@ -239,17 +262,26 @@ def _named_like(expected: dict[str, Any], actual: dict[str, Any]) -> dict[str, A
     return dict(zip(expected, actual.values(), strict=False))
 
 
+def _saturation(output: Any) -> float:
+    """Runtimes compute a probability to within a rounding of 1, however small it is."""
+    if not isinstance(output, np.ndarray) or not is_float(output.dtype):
+        return 0.0
+    is_probability = ((output >= 0) & (output <= 1)).all()
+    return precision(F32) / max(float(output.max(initial=0)), 1e-30) if is_probability else 0.0
+
+
 def _has_no_number(output: Any) -> bool:
     is_array = isinstance(output, np.ndarray) and output.size and is_float(output.dtype)
     return bool(is_array and not np.isfinite(output).any())
 
 
-def _narrowest(graphs: list[Graph]) -> str:
+def _narrowest(*sides: Side) -> str:
     used = set()
-    for node in (node for graph in graphs for node in graph.nodes):
+    for node in (node for side in sides for graph in side.graphs for node in graph.nodes):
         used |= {value.dtype for value in node.outputs}
         used |= {v.constant.stored for v in node.inputs if v.constant and v.constant.size <= SMALL}
         if isinstance(node.op, ops.Linear) and node.op.weights:
             used.add(node.op.weights.source.stored)
-    names = {dtype_name(dtype) for dtype in used if dtype in FLOATS.values()}
-    return next((name for name in TOLERANCES if name in names), "f32")
+    names = {dtype_name(dtype) for dtype in used if dtype in FLOATS.values()} or {"f32"}
+    names |= {side.document.widest_float for side in sides}
+    return next(name for name in TOLERANCES if name in names)

@@ -35,10 +35,11 @@ class OnnxEditor(Builder):
         native: ir.Value = value.native
         assert value.dtype is not None
         native.type = ir.TensorType(ir.DataType.from_numpy(value.dtype))
-        if order and native.shape is not None:
-            shape = native.shape
-            denotations = [shape.get_denotation(axis) for axis in order]
-            native.shape = ir.Shape([shape[axis] for axis in order], denotations)
+        if (shape := native.shape) is not None:
+            # Baking may have settled a dynamic number of channels.
+            axes = order or range(len(shape))
+            sizes = [value.size(at) or shape[axis] for at, axis in enumerate(axes)]
+            native.shape = ir.Shape(sizes, [shape.get_denotation(axis) for axis in axes])
 
     def constant(self, value: Value) -> ir.Value:
         assert value.constant

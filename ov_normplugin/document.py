@@ -25,6 +25,7 @@ _IMPORTED = ["framework", KEY]
 class OpenVinoDocument(Document[Any]):
     runtime = "OpenVINO"
     suffix = ".xml"
+    widest_float = "f32"
 
     def __init__(self, source: Any, in_place: bool = False) -> None:
         super().__init__(source)

@@ -37,8 +37,11 @@ class OpenVinoEditor:
         if value.is_input and value.dtype is not None:
             parameter.set_element_type(_TYPES[value.dtype])
             shape = parameter.get_partial_shape()
-            if order and shape.rank.is_static:
-                parameter.set_partial_shape(ov.PartialShape([shape[axis] for axis in order]))
+            if shape.rank.is_static:
+                # Baking may have settled a dynamic number of channels.
+                axes = order or range(len(shape))
+                sizes = [value.size(at) or shape[axis] for at, axis in enumerate(axes)]
+                parameter.set_partial_shape(ov.PartialShape(sizes))
         parameter.validate_and_infer_types()
 
     def constant(self, value: Value) -> Any:

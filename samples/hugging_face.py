@@ -32,9 +32,11 @@ with tempfile.TemporaryDirectory() as folder:
 
     session = ort_transforms.InferenceSession(path, normalization=normalization, input_format=raw)
     ov_normplugin.register(core := ov.Core(), normalization, raw)
+    # Some processors default to bf16, which moves the logits by a few per cent.
+    compiled = core.compile_model(path, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
     logits = {
         "ONNX Runtime": session.run(None, {"image": pixels})[0],
-        "OpenVINO": core.compile_model(path, "CPU")(pixels)[0],
+        "OpenVINO": compiled(pixels)[0],
     }
 
 for runtime, scores in logits.items():

@@ -118,6 +118,13 @@ def test_input_with_several_readers(runtime, other):
     assert error(want, runtime.run(bare, {"image": normalized(frames).astype("f4")})) < 1e-5
 
 
+def test_an_input_that_is_an_output_keeps_its_name_or_is_refused():
+    proto = image_model()
+    proto.graph.output.append(proto.graph.input[0])
+    with pytest.raises(NormpluginError, match="also an output"):
+        ORT.verbs.bake(proto, IMAGENET)
+
+
 def two_inputs():
     net = Net()
     image, depth = (net.feed(np.zeros((1, c, 8, 10)), name=n) for n, c in (("a", 3), ("b", 1)))

@@ -82,6 +82,16 @@ def test_a_right_bake_passes_where_rounding_is_magnified(runtime, tmp_path, numb
 
 
 @pytest.mark.parametrize("fault", [False, True])
+def test_saturated_probabilities_are_no_difference(runtime, tmp_path, fault):
+    def detector(shift):
+        net = Net()
+        x = net.op("Mul", net.op("Cast", net.feed(pixels(1, 64)), to=1), net.const(0.01))
+        return net.model([net.op("Sigmoid", net.op("Add", x, net.const(shift)))])
+
+    verify(runtime, tmp_path, detector(-12), detector(-11 if fault else -12.0001), status=fault)
+
+
+@pytest.mark.parametrize("fault", [False, True])
 def test_integer_inputs_get_valid_and_varied_values(runtime, tmp_path, fault):
     def embedding(wrong):
         net = Net()
@@ -92,6 +102,27 @@ def test_integer_inputs_get_valid_and_varied_values(runtime, tmp_path, fault):
         return net.model([net.op("Mul", net.op("Gather", net.const(table), tokens), mask)])
 
     verify(runtime, tmp_path, embedding(False), embedding(fault), status=int(fault))
+
+
+def test_a_noisy_baked_model_can_be_extracted(runtime, tmp_path):
+    net = Net()
+    x = net.conv(net.feed(np.zeros((1, 3, 8, 8))), 4, 3, 3, 3)
+    source = saved(
+        net.model([net.op("Sin", net.op("Exp", net.op("Mul", net.op("Tanh", x), net.const(7))))]),
+        tmp_path / "m.onnx",
+    )
+    out = tmp_path / f"out{runtime.suffix}"
+    command("bake", source, "-o", out, *BAKE_FRAMES)
+    command("extract", out, "-o", out)
+
+
+def test_f64(runtime, tmp_path):
+    net = Net(dtype=np.float64)
+    source = saved(
+        net.model([net.op("MatMul", net.input(2, 3), net.normal(3, 4))]), tmp_path / "m.onnx"
+    )
+    out = tmp_path / f"out{runtime.suffix}"
+    assert "Outputs match" in command("bake", source, "-o", out, "--mean", "1,2,3").out
 
 
 def test_uint8_is_used_to_its_ends(runtime, tmp_path):

@@ -68,15 +68,12 @@ def verify(
     shape: Shape = None,
 ) -> None:
     """Run two models and compare their outputs. A baked one is compared through its record."""
-    from normplugin import probes, verification
+    from normplugin import verification
 
     if more and not images:
         raise NormpluginError("verify compares two models; put sample files after --images")
     shapes, samples = flags.parse_shapes(shape or ()), [*(images or ()), *(more or ())]
-    try:
-        verdict = verification.verify(load(original), load(rewritten), shapes, samples)
-    except probes.CannotRun as error:
-        raise NormpluginError(f"the original cannot be run: {error}") from error
+    verdict = verification.verify(load(original), load(rewritten), shapes, samples)
     typer.echo(str(verdict))
     raise typer.Exit(0 if verdict.ok else 1)
 

@@ -49,7 +49,7 @@ def _finish(
         try:
             verdict = verification.verify(original, load(written), shapes, taken=taken)
         except probes.CannotRun as error:
-            note(printable(f"Not verified, as the original cannot be run: {error}"))
+            note(printable(f"Not verified, as {error}"))
             return
         say(str(verdict))
         if not verdict.ok:
