@@ -67,6 +67,18 @@ def _set(node: ir.Node, name: str, value: Any) -> None:
     node.attributes[name] = ir.convenience.convert_attribute(name, value)
 
 
+def _become(node: ir.Node, operator: str, inputs: list[ir.Value]) -> None:
+    """The node stays, so that its result keeps its name and readers."""
+    node.op_type = operator
+    node.attributes.clear()
+    for at, value in enumerate(inputs):
+        _set_input(node, at, value)
+
+
+def _is_integer(value: ir.Value | None) -> bool:
+    return value is not None and value.dtype is not None and value.dtype.is_integer()
+
+
 def _shape(value: ir.Value | None) -> Sequence[Any]:
     if value is None or value.shape is None:
         raise Impossible("needs a known rank there")
@@ -78,12 +90,11 @@ def _respell_constant(node: ir.Node, target: int, builder: Builder) -> None:
     tensor = ir.convenience.get_const_tensor(node.outputs[0])
     if target >= 12 or tensor is None:
         return
-    node.attributes.clear()
     if target >= 9:
+        node.attributes.clear()
         _set(node, "value", tensor)
     else:
-        node.op_type = "Identity"
-        _set_input(node, 0, builder.tensor(tensor))
+        _become(node, "Identity", [builder.tensor(tensor)])
 
 
 def _modernize(node: ir.Node, builder: Builder) -> None:
@@ -119,11 +130,8 @@ def _special_cases(node: ir.Node, source: int, target: int, builder: Builder) ->
                 _set(node, "axis", axis)
         case "Shape" if target < 15 and attributes and x is not None:
             start, end = attributes.get_int("start", 0), attributes.get_int("end", 2**62)
-            attributes.clear()
-            inputs = [builder.array(np.array([bound], np.int64)) for bound in (start, end)]
-            node.op_type = "Slice"
-            for at, value in enumerate([builder.add("Shape", [x]), *inputs]):
-                _set_input(node, at, value)
+            bounds = [builder.array(np.array([bound], np.int64)) for bound in (start, end)]
+            _become(node, "Slice", [builder.add("Shape", [x]), *bounds])
         case "Reshape" if target < 14 and attributes.get_int("allowzero"):
             # The two readings differ only for a tensor without elements.
             if x is None or x.shape is None or 0 not in list(x.shape):
@@ -137,6 +145,10 @@ def _special_cases(node: ir.Node, source: int, target: int, builder: Builder) ->
                 _set_input(node, 1, builder.array(np.array(sizes, np.int64)))
         case "Pad" if target < 19 and attributes.get_string("mode") == "wrap":
             raise Impossible("cannot wrap there")
+        case "Max" | "Min" if 9 <= target < 12 and len(node.inputs) == 2 and _is_integer(x):
+            a, b = (value for value in node.inputs if value is not None)
+            first_wins = builder.add("Less" if node.op_type == "Min" else "Greater", [a, b])
+            _become(node, "Where", [first_wins, a, b])
         case "Max" | "Min" | "Sum" | "Mean" if target < 8 <= source:
             if any(_shape(value) != _shape(x) for value in node.inputs):
                 raise Impossible("cannot broadcast there")
@@ -146,7 +158,6 @@ def _special_cases(node: ir.Node, source: int, target: int, builder: Builder) ->
 
 
 def _swap_with_last(node: ir.Node, axis: int, builder: Builder) -> None:
-    """The node's result keeps its name, so a copy does the work and the node turns it back."""
     x = node.inputs[0]
     assert x is not None
     order = list(range(len(_shape(x))))
@@ -154,10 +165,8 @@ def _swap_with_last(node: ir.Node, axis: int, builder: Builder) -> None:
     inner = builder.add(
         node.op_type, [builder.add("Transpose", [x], perm=order)], axis=len(order) - 1
     )
-    node.op_type = "Transpose"
-    node.attributes.clear()
+    _become(node, "Transpose", [inner])
     _set(node, "perm", order)
-    _set_input(node, 0, inner)
 
 
 def _inputs_to_attributes(node: ir.Node, old: OpSchema, new: OpSchema) -> None:

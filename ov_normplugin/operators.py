@@ -134,7 +134,8 @@ def _squeeze(call: Call) -> Meaning:
     if len(call.inputs) == 1 and call.x.shape and all(isinstance(n, int) for n in call.x.shape):
         axes = tuple(axis for axis, size in enumerate(call.x.shape) if size == 1)
     # Squeeze passes over an axis that is longer than one.
-    if not axes or (how == "squeeze" and any(call.x.size(a) not in (1, None) for a in axes)):
+    dropped = (1,) if call.attributes.get("allow_axis_skip") else (1, None)
+    if not axes or (how == "squeeze" and any(call.x.size(a) not in dropped for a in axes)):
         return None
     return ops.Reshape(how, axes)
 

@@ -52,6 +52,7 @@ NODES = {
         lambda n, x: n.op("Add", x, n.op("CastLike", n.op("Constant", value_int=2), x)),
     ),
     "dropout": (7, lambda n, x: n.op("Dropout", x, n.const(0.1), n.const(False, bool))),
+    "integer min": (9, lambda n, x: n.op("Reshape", x, n.op("Min", n.op("Shape", x), n.ints(9)))),
     "resize": (11, resize),
     "branch": (7, in_branch),
     "where": (11, lambda n, x: n.op("Where", n.op("GreaterOrEqual", x, n.const(0)), x, n.const(1))),

@@ -1,5 +1,6 @@
 """Norms are found by what they compute, however they are spelled."""
 
+import io
 import math
 import random
 
@@ -41,6 +42,25 @@ def test_unknown_rank(runtime, name):
 def test_casts_inside(runtime):
     _, n, model = spelled("llama rms", dtype=np.float16)
     assert norms(runtime, rewrite(runtime, n, model).model) == {"rms": 1}
+
+
+def test_a_count_that_was_rounded_to_half_precision(runtime):
+    n = Net(dtype=np.float16)
+
+    def mean(y):
+        return n.op("Mul", n.reduce("ReduceSum", y, -1), n.const(1 / 12))
+
+    centred = n.op("Sub", x := n.input(2, 3, 12), mean(x))
+    y = n.op("Div", centred, n.op("Sqrt", mean(n.op("Mul", centred, centred))))
+    assert norms(runtime, rewrite(runtime, n, y, verb="lower").model) == {"layer": 1}
+
+
+@pytest.mark.parametrize("name", [name for name in SPELLINGS if name != "BatchNormalization"])
+def test_after_openvinos_own_conversion(name, tmp_path):
+    """It fuses and reorders nodes, and saving rounds the constants to f16."""
+    kind, _, model = spelled(name)
+    ov.save_model(ov.convert_model(io.BytesIO(model.SerializeToString())), tmp_path / "model.xml")
+    assert norms(OV, tmp_path / "model.xml") == {kind: 1}
 
 
 def test_axes_and_epsilon_are_reported(runtime):

@@ -69,9 +69,9 @@ def parameter_axes(norm: ops.Norm) -> set[int]:
 def is_plain(node: Node[Any]) -> bool:
     """A Norm with constant parameters, one result, and nothing fused into it."""
     op = node.op
-    return isinstance(op, ops.Norm) and not (
-        op.extras or op.then_silu or op.fused_with or node.has_extra_outputs
-    )
+    if not isinstance(op, ops.Norm) or node.input.dtype != node.output.dtype:
+        return False
+    return not (op.extras or op.then_silu or op.fused_with or node.has_extra_outputs)
 
 
 def can_absorb(node: Node[ops.Norm], affine: ops.Affine) -> bool:

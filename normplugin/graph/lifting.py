@@ -12,11 +12,19 @@ from normplugin.graph.nodes import Graph, Node, Value
 from normplugin.graph.shapes import infer_dtype, infer_shape, settle
 from normplugin.graph.tensors import SMALL, Array, Constant, DType, count, is_float
 
+
+def _divide(a: Array, b: Array) -> Array | None:
+    if is_float(a.dtype):
+        return np.asarray(a / b)
+    # Formats differ in how they round a negative quotient.
+    return np.asarray(a // b) if b.all() and ((a * b >= 0) | (a % b == 0)).all() else None
+
+
 _ARITHMETIC: dict[str, Callable[..., Any]] = {
     "add": np.add,
     "sub": np.subtract,
     "mul": np.multiply,
-    "div": lambda a, b: a / b if is_float(a.dtype) else np.trunc(a / b),
+    "div": _divide,
     "pow": np.power,
     "min": np.minimum,
     "max": np.maximum,

@@ -119,17 +119,17 @@ def entries(value: Value) -> Partial:
     return [None] * length if value.rank == 1 and length is not None and length <= 64 else None
 
 
-def factors(value: Value) -> list[Dim | None]:
+def factors(value: Value, depth: int = 6) -> list[Dim | None]:
     """The sizes whose product a number is, as when a model counts elements at run time."""
     node = value.producer
     if value.constant is not None or value.sizes is not None:
         whole = value.dtype is not None and value.dtype.kind == "i"
         return list(entries(value) or [None]) if whole else [None]
-    match node and node.op:
+    match node and depth and node.op:
         case ops.Elementwise("mul") | ops.Cast() | ops.Reshape() if node:
             operands = node.inputs[:1] if isinstance(node.op, ops.Reshape) else node.inputs
             if all(count(operand.shape) == 1 for operand in operands):
-                return [size for operand in operands for size in factors(operand)]
+                return [size for operand in operands for size in factors(operand, depth - 1)]
         case ops.Reduce("prod") if node and node.input.sizes is not None and node.input.rank == 1:
             return factors(node.input)
     return [None]

@@ -11,8 +11,17 @@ import numpy as np
 from normplugin.graph import ops
 from normplugin.graph.nodes import Node, Value
 from normplugin.graph.shapes import factors
-from normplugin.graph.tensors import F32, Array, Dim, along, is_float, largest
-from normplugin.recognise.algebra import LINEAR, ONE, Axes, Count, Polynomial, Unsupported, monomial
+from normplugin.graph.tensors import F32, Array, Dim, along, is_float, largest, precision
+from normplugin.recognise.algebra import (
+    LINEAR,
+    ONE,
+    Axes,
+    Count,
+    Polynomial,
+    Unsupported,
+    close,
+    monomial,
+)
 from normplugin.recognise.layouts import Layout, Layouts, Split
 
 _ALGEBRAIC = (
@@ -167,6 +176,7 @@ class Trace:
         return polynomial if (low, high) == (-np.inf, np.inf) else polynomial.clip(low, high)
 
     def _binary(self, kind: str, left: Value, right: Value) -> Expression:
+        rounding = 0.0
         if left.constant or right.constant:
             variable, fixed = (right, left) if left.constant else (left, right)
             x, number = self._get(variable), fixed.number()
@@ -178,6 +188,8 @@ class Trace:
             if not fixed.constant or not 0 < fixed.constant.size <= _MAX_PARAMETERS:
                 raise Unsupported
             other, layout = self._coefficient(fixed.constant.float64(), x.layout)
+            if is_float(fixed.constant.stored):
+                rounding = precision(fixed.constant.stored) / 2
             a, b = (other, x.polynomial) if fixed is left else (x.polynomial, other)
         elif kind == "div" and None not in (sizes := factors(right)):
             return self._per_element(self._get(left), sizes, right.rank or 0)
@@ -194,7 +206,8 @@ class Trace:
             case "squared_difference":
                 return Expression((a - b) ** 2, layout)
             case "mul" | "div":
-                return Expression(self._averaged(a * (b if kind == "mul" else b**-1)), layout)
+                product = a * (b if kind == "mul" else b**-1)
+                return Expression(self._averaged(product, rounding), layout)
         raise Unsupported
 
     def _per_element(self, total: Expression, sizes: list[Dim | None], rank: int) -> Expression:
@@ -216,19 +229,16 @@ class Trace:
                 raise Unsupported
         return Polynomial.of(ONE, array.reshape(()) if array.size == 1 else array), layout
 
-    def _averaged(self, polynomial: Polynomial) -> Polynomial:
-        """A sum that is divided by about its count is a mean."""
+    def _averaged(self, polynomial: Polynomial, rounding: float) -> Polynomial:
+        """A sum divided by about its count is a mean: exactly so, within a constant's rounding."""
         terms = []
         for term, coefficient in polynomial.terms.items():
-            for atom, power in term:
-                if isinstance(atom, Count) and power == 1 and self.layouts:
-                    total = self.layouts.count(atom.over)
-                    if (
-                        total
-                        and coefficient.size == 1
-                        and abs(coefficient * total) < total**0.5 * 2
-                    ):
-                        term, coefficient = term - monomial(atom), coefficient * total
+            for atom in [atom for atom, power in term if isinstance(atom, Count) and power == 1]:
+                total = self.layouts.count(atom.over) if self.layouts else None
+                if total and coefficient.size == 1 and abs(coefficient * total) < total**0.5 * 2:
+                    term, coefficient = term - monomial(atom), coefficient * total
+                    if close(abs(coefficient), 1, rounding):
+                        coefficient = np.sign(coefficient)
             terms.append((term, coefficient))
         return Polynomial.sum(terms)
 
