@@ -66,10 +66,8 @@ def difference(expected: Any, actual: Any) -> float:
     expected, actual = expected.astype(np.float64), actual.astype(np.float64)
     # The original may overflow where the rewritten model does not, which is no fault.
     finite, infinite = np.isfinite(expected), np.isinf(expected)
-    if (
-        not np.isfinite(actual[finite]).all()
-        or not (actual[infinite] * expected[infinite] > 0).all()
-    ):
+    signs_agree = np.array_equal(np.sign(expected[infinite]), np.sign(actual[infinite]))
+    if not signs_agree or not np.isfinite(actual[finite]).all():
         return np.inf
     gap = np.abs(expected[finite] - actual[finite]).max(initial=0)
     return float(gap / np.abs(expected[finite]).max(initial=1e-30))
@@ -104,7 +102,8 @@ def pair_up(original: Side, rewritten: Side, taken: Mapping[str, Step] | None = 
         side.pending = {name: step for name, step in baked.items() if name not in own}
     for name, x in original.inputs.items():
         adapted = name in {**original.pending, **rewritten.pending, **(taken or {})}
-        if not adapted and x.dtype != rewritten.inputs[name].dtype:
+        types = {dtype_name(x.dtype), dtype_name(rewritten.inputs[name].dtype)} - {None}
+        if not adapted and len(types) > 1:
             raise NormpluginError(
                 f"the models take different types at input {name!r}, and no record says how to "
                 "convert; compare baked models with their original"

@@ -68,6 +68,8 @@ class OnnxDocument(Document[Any]):
         self._proto = proto
         try:
             self._ir = ir.serde.deserialize_model(proto)
+            sparse = {tensor.values.name for tensor in proto.graph.sparse_initializer}
+            _check_defined(self._ir.graph, sparse)
             if not _is_sorted(self._ir.graph):
                 self._ir.graph.sort()
         except (ir.serde.SerdeError, ValueError, RecursionError) as error:
@@ -192,6 +194,13 @@ class OnnxDocument(Document[Any]):
             while len(tensor.metadata_props) > len(entries):
                 tensor.metadata_props.pop()
         return proto
+
+
+def _check_defined(graph: ir.Graph, sparse: Collection[str]) -> None:
+    for node in graph:
+        for value in node.inputs:
+            if value is not None and value.graph is None and value.name not in sparse:
+                raise ValueError(f"nothing computes {value.name!r}")
 
 
 def _is_sorted(graph: ir.Graph) -> bool:

@@ -74,7 +74,10 @@ class ExternalData:
     def array(self, tensor: ir.TensorProtocol) -> Array:
         if isinstance(tensor, ir.ExternalTensor):
             return self.bytes_of(tensor).view(tensor.dtype.numpy()).reshape(tensor.shape.numpy())
-        return tensor.numpy()
+        try:
+            return tensor.numpy()
+        except ValueError as error:
+            raise _damaged(tensor) from error
 
     def inline(self, tensor: ir.TensorProtocol) -> ir.TensorProtocol:
         if not isinstance(tensor, ir.ExternalTensor):
@@ -96,6 +99,10 @@ class ExternalData:
                     if isinstance(attribute.value, ir.ExternalTensor):
                         self.check(attribute.value)
                         node.attributes[name] = ir.AttrTensor(name, self.inline(attribute.value))
+
+
+def _damaged(tensor: ir.TensorProtocol) -> NormpluginError:
+    return NormpluginError(f"the data of {tensor.name!r} does not fit its shape; export it again")
 
 
 def roots(model: ir.Model) -> list[ir.Graph]:
@@ -147,6 +154,8 @@ def serialize_beside(model: ir.Model, data: ExternalData, path: Path) -> onnx.Mo
                 file.write(tensor.numpy().reshape(-1).view(np.uint8).data)
             else:
                 file.write(tensor.tobytes())
+            if file.tell() - offset != tensor.nbytes:
+                raise _damaged(tensor)
             return reference(tensor, path.name, offset)
 
         return serialize(model, place)

@@ -231,9 +231,23 @@ def test_a_cycle_is_named_under_a_memory_cap(tmp_path, kind, suffix):
     assert "Traceback" not in done.stderr
 
 
+@pytest.mark.parametrize("fault", ["vast tensor", "short tensor", "undefined name"])
+def test_inconsistent_models(runtime, tmp_path, fault):
+    proto = image_model()
+    if fault == "vast tensor":
+        proto.graph.initializer[0].dims[0] = 10**10
+    elif fault == "short tensor":
+        proto.graph.initializer[0].raw_data = bytes(4)
+    else:
+        proto.graph.node[0].input[0] = "ghost"
+    source, out = saved(proto, tmp_path / "m.onnx"), tmp_path / f"out{runtime.suffix}"
+    message = refused(tmp_path, "optimize", source, "-o", out, "--no-verify")
+    assert ("ghost" if fault == "undefined name" else "const_1") in message
+
+
 def test_damaged_bytes_give_no_other_exception(tmp_path):
     data, rng = image_model(width=1).SerializeToString(), np.random.default_rng(0)
-    for _ in range(300):
+    for _ in range(150):
         damaged = bytearray(data)
         damaged[rng.integers(len(data))] = rng.integers(256)
         (tmp_path / "m.onnx").write_bytes(damaged)

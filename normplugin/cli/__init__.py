@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import sys
 
@@ -13,6 +14,8 @@ def main() -> None:
     # Both runtimes read these as they are imported.
     os.environ.setdefault("OPENVINO_TELEMETRY_OPTOUT", "1")
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    # Libraries log names from the model as they are, terminal codes included.
+    logging.basicConfig(level=logging.ERROR)
     from normplugin.cli import examine, rewrite  # noqa: F401 (they add their commands)
     from normplugin.cli.common import app
     from normplugin.document import explained
