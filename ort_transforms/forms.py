@@ -56,6 +56,7 @@ def table(opset: int) -> Table:
             Choice(groups.instance_then_depthwise, _blocked),
             Choice(groups.moments, only_when_tuned),
             Choice(as_it_was, _not_group_normalization),
+            Choice(native.instance_op),
             Choice(groups.reshaped_instance),
             *last_resort,
         ],

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import onnx
 import onnx.inliner
 import onnx_ir as ir
@@ -71,17 +73,17 @@ def _expanded(proto: onnx.ModelProto, source: int, target: int) -> ir.Model:
         model = ir.from_proto(proto)
         used = {node.op_type for node in model.graph.all_nodes() if node.domain in _STANDARD}
         missing = (dialects.schema(op, source) for op in used if not onnx.defs.has(op, target))
-        defined = [
-            ("", schema.name)
-            for schema in missing
-            if schema and (schema.has_function or schema.has_context_dependent_function)
-        ]
+        defined = [("", schema.name) for schema in missing if schema and _has_definition(schema)]
         if not defined:
             return model
         before = proto.graph
         proto = onnx.inliner.inline_selected_functions(proto, defined, inline_schema_functions=True)
         if proto.graph.node == before.node:
             return model
+
+
+def _has_definition(schema: Any) -> bool:
+    return bool(schema.has_function or schema.has_context_dependent_function)
 
 
 def _respelled(model: ir.Model, target: int) -> ir.Model:

@@ -24,7 +24,7 @@ class Grower:
             *[pick([1, 4, 4, 4]) for _ in range(pick([0, 1, 2, 2, 2, 3]))],
         ]
         values = np.round(n.rng.normal(pick([0.5] * 7 + [1000]), 1.5, shape) * 16) / 16
-        dynamic = pick([(), (), (0,), (0, 2, 3, 4)])
+        dynamic = pick([(), (), (0,), (0, 2, 3, 4), range(5)])
         x = n.feed(values, [f"d{at}" if at in dynamic else s for at, s in enumerate(shape)])
         self.shapes, self.read, self.shared = {x: tuple(shape)}, set(), {}
 

@@ -3,24 +3,24 @@
 import os
 
 import numpy as np
+import pytest
 from hypothesis import HealthCheck, assume, given, settings
 from hypothesis import strategies as st
 
 from normplugin import InputFormat, Normalization
-from tests.checks import assert_computes
+from tests.checks import assert_computes, rewrite
+from tests.nets import Net
 from tests.random_graphs import random_graph
 from tests.reference import evaluate
 from tests.runtimes import ORT, error
 
-EXAMPLES = 3000 if os.environ.get("NORMPLUGIN_LONG_TESTS") else 150
-explore = settings(
-    max_examples=EXAMPLES,
-    derandomize=True,
-    database=None,
-    deadline=None,
-    suppress_health_check=list(HealthCheck),
-)
-graphs = st.builds(random_graph, st.integers(0, 2**32), st.integers(1, 12))
+# OpenVINO takes much longer to compile a model.
+EXAMPLES = {"onnxruntime": 200, "openvino": 50}
+LENGTH = 10 if os.environ.get("NORMPLUGIN_LONG_TESTS") else 1
+
+
+def has_large_mean(n):
+    return any(abs(x.mean()) > 100 for x in n.feeds.values())
 
 
 def runs_well(runtime, n, model):
@@ -45,11 +45,15 @@ def check_same_inputs(runtime, n, model):
     assert not [op for op in runtime.operators(lowered) if "Norm" in op or op == "MVN"]
     assert_computes(runtime, runtime.verbs.move_to_preprocess(loaded).model, model, n)
     if runtime is ORT:
-        assert_computes(ORT, ORT.verbs.lower(loaded, keep=["instance"], opset=11).model, model, n)
+        # Its InstanceNormalization, which group norms would then use, rounds a large mean.
+        keep = [] if has_large_mean(n) else ["instance"]
+        assert_computes(ORT, ORT.verbs.lower(loaded, keep=keep, opset=11).model, model, n)
 
 
 def check_other_inputs(runtime, n, model):
     ((name, x),) = n.feeds.items()
+    if has_large_mean(n):
+        return  # Normalizing it here in float32 would already round it.
     expected, loaded = evaluate(model, n.feeds), runtime.load(model)
     extracted = runtime.verbs.extract(loaded)
     if found := extracted.normalizations.get(name):
@@ -71,16 +75,37 @@ def check_other_inputs(runtime, n, model):
     assert_computes(runtime, runtime.verbs.extract(baked).model, model, n)
 
 
-@explore
-@given(graph=graphs)
-def test_verbs_that_keep_the_inputs(runtime, graph):
-    assume(runs_well(runtime, *graph))
-    check_same_inputs(runtime, *graph)
+@pytest.mark.parametrize("check", [check_same_inputs, check_other_inputs])
+def test_random_graphs(runtime, check):
+    @settings(
+        max_examples=EXAMPLES[runtime.name] * LENGTH,
+        derandomize=True,
+        database=None,
+        deadline=None,
+        suppress_health_check=list(HealthCheck),
+    )
+    @given(seed=st.integers(0, 2**32), steps=st.integers(1, 12))
+    def holds(seed, steps):
+        n, model = random_graph(seed, steps)
+        assume(runs_well(runtime, n, model))
+        check(runtime, n, model)
+
+    holds()
 
 
-@explore
-@given(graph=graphs)
-def test_verbs_that_change_the_inputs(runtime, graph):
-    # Normalizing a large mean in float32 would round the input itself.
-    assume(abs(next(iter(graph[0].feeds.values())).mean()) < 100 and runs_well(runtime, *graph))
-    check_other_inputs(runtime, *graph)
+def test_a_batch_norm_tells_later_nodes_the_channel_count(runtime):
+    n = Net()
+    y = n.bn(n.bn(n.input(2, 4, 3, 3, declared="nchw"), 4), 4)
+    rewrite(runtime, n, n.normalize(n.op("Relu", y), 2, 3))
+
+
+def test_groups_of_one_channel_are_written_once(runtime):
+    n = Net(opset=21, ir_version=10)
+    x = n.input(2, 4, 3, declared="ncw")
+    rewrite(runtime, n, n.op("GroupNormalization", x, n.signed(4), n.normal(4), num_groups=4))
+
+
+def test_a_concat_hides_the_channel_count(runtime):
+    n = Net()
+    x = n.input(2, 2, 3, declared="ncw")
+    check_other_inputs(runtime, n, n.model([n.conv(n.op("Concat", x, x, axis=1), 3, 4, 1)]))

@@ -39,7 +39,7 @@ def layer_op(node: Node[ops.Norm]) -> Term | None:
 def instance_op(node: Node[ops.Norm]) -> Term | None:
     """as InstanceNormalization"""
     norm, x = node.op, node.input
-    if norm.groups or not _channels_first(node) or not x.rank:
+    if norm.groups not in (None, x.size(1)) or not _channels_first(node) or not x.rank:
         return None
     if reduced_axes(node) != set(range(2 - x.rank, 0)):
         return None

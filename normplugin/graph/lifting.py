@@ -46,6 +46,7 @@ def lift_node(
     """Add one node. Its outputs come with whatever type and shape the adapter knows."""
     for value in outputs[1:]:
         value.shape = settle(value.shape)
+    _learn_channels(op, inputs)
     if outputs:
         output = outputs[0]
         if output.dtype is None:
@@ -58,6 +59,15 @@ def lift_node(
     for value in outputs:
         value.producer, value.fixed = node, fixed
     graph.attach(node)
+
+
+def _learn_channels(op: ops.Op, inputs: Sequence[Value]) -> None:
+    """Parameters that do not broadcast tell how many channels their tensor has."""
+    per_channel = isinstance(op, ops.Norm) and op.per == "channel" and op.channel_axis == 1
+    if (per_channel or isinstance(op, ops.BatchNorm)) and len(inputs) > 1:
+        x, channels = inputs[0], inputs[1].size(0)
+        if x.shape and len(x.shape) > 1 and channels and x.size(1) is None:
+            x.shape = (x.shape[0], channels, *x.shape[2:])
 
 
 def _evaluate(op: ops.Op, inputs: Sequence[Value], output: Value) -> bool:

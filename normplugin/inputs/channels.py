@@ -22,7 +22,10 @@ def first_convolution(x: Value) -> tuple[int, int | None] | None:
             if isinstance(op, ops.Linear):
                 if op.convolution and node.input is value:
                     axis = axes[op.input_axis] if len(axes) >= -op.input_axis else op.input_axis
-                    direct = value is x or value.size(op.input_axis) is None
+                    # Through a Concat, say, the count changes, and then so does its name.
+                    ends = ((x.shape, axis), (value.shape, op.input_axis))
+                    sizes = {shape[at] for shape, at in ends if shape and len(shape) >= -at}
+                    direct = value is x or len(sizes) <= 1
                     return axis, op.weights.inputs if op.weights and direct else None
             elif isinstance(op, ops.Transpose) and len(op.order) == len(axes):
                 queue.append((node.output, tuple(axes[axis] for axis in op.order)))

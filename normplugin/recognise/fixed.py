@@ -78,9 +78,6 @@ def batch_norm_as_affine(node: Node[ops.BatchNorm]) -> Patch | None:
     scale, shift = affine.scale, affine.shift
     if scale.ndim == 1:
         scale, shift = along(scale, 1 - x.rank), along(shift, 1 - x.rank)
-    if x.shape and x.size(1) is None and scale.ndim == x.rank - 1:
-        # BatchNorm does not broadcast, so it tells us the channel count.
-        x.shape = node.output.shape = (x.shape[0], len(scale), *x.shape[2:])
     return Patch.naming(node, ops.Affine(scale, shift, node.op.epsilon), x)
 
 
