@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shutil
 import tempfile
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
@@ -45,7 +46,7 @@ class OnnxDocument(Document[Any]):
         super().__init__(source)
         home = resolved = Path(folder or ".").resolve()
         if self.path:
-            proto = storage.read(self.path)
+            self._stamp, proto = _stamp(self.path), storage.read(self.path)
             if not folder:
                 home, resolved = self.path.absolute().parent, self.path.resolve().parent
         elif isinstance(source, bytes):
@@ -147,6 +148,9 @@ class OnnxDocument(Document[Any]):
             proto = self._completed(storage.serialize_beside(self._ir, self._data, data))
         elif self.changed:
             proto = self._completed(ir.serde.serialize_model(self._ir))
+        elif self.path and self._stamp == _stamp(self.path):
+            shutil.copyfile(self.path, path)
+            return
         else:
             proto = self._original
         path.write_bytes(proto.SerializeToString())
@@ -201,6 +205,11 @@ def _check_defined(graph: ir.Graph, sparse: Collection[str]) -> None:
         for value in node.inputs:
             if value is not None and value.graph is None and value.name not in sparse:
                 raise ValueError(f"nothing computes {value.name!r}")
+
+
+def _stamp(path: Path) -> tuple[int, int] | None:
+    """Tells whether a file is still the one that was read."""
+    return (path.stat().st_ino, path.stat().st_mtime_ns) if path.exists() else None
 
 
 def _is_sorted(graph: ir.Graph) -> bool:
