@@ -78,7 +78,7 @@ def translate(call: Call) -> tuple[ops.Op, list[Value]]:
     )
     meaning = table[name](call) if name in table and call.input(0) and call.node.outputs else None
     if meaning is None:
-        return ops.Opaque(random=name.startswith(_RANDOM)), call.given
+        return ops.Opaque(name.startswith(_RANDOM), name.endswith("Normalization")), call.given
     return meaning if isinstance(meaning, tuple) else (meaning, [call.x])
 
 

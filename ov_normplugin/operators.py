@@ -71,7 +71,7 @@ class Call:
 def translate(call: Call) -> tuple[ops.Op, list[Value]]:
     meaning = _OPERATIONS[call.kind](call) if call.kind in _OPERATIONS and call.inputs else None
     if meaning is None:
-        return ops.Opaque(random=call.kind in _VARYING), call.inputs
+        return ops.Opaque(call.kind in _VARYING, call.kind in ("MVN", "NormalizeL2")), call.inputs
     return meaning if isinstance(meaning, tuple) else (meaning, [call.x])
 
 

@@ -147,6 +147,13 @@ def test_optional_outputs(runtime, used):
     assert_primitive(runtime, lower(runtime, n, *(outputs[at] for at in used)).model)
 
 
+def test_axes_that_depend_on_an_unknown_rank_are_refused():
+    n = Net()
+    model = n.model([n.op("LayerNormalization", n.input(2, 3, 8), n.signed(8), axis=1)])
+    model.graph.input[0].type.tensor_type.ClearField("shape")
+    assert refused(ORT.verbs.lower(model), "are not known")
+
+
 def test_a_vector_of_zeros_stays_zero(runtime):
     n = Net()
     lower(runtime, n, n.op("LpNormalization", n.feed(np.array([[0.0, 0], [3, 4]]))))

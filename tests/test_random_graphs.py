@@ -109,3 +109,9 @@ def test_a_concat_hides_the_channel_count(runtime):
     n = Net()
     x = n.input(2, 2, 3, declared="ncw")
     check_other_inputs(runtime, n, n.model([n.conv(n.op("Concat", x, x, axis=1), 3, 4, 1)]))
+
+
+def test_only_an_inner_tensor_has_a_known_channel_count(runtime):
+    n = Net()
+    y = n.bn(n.op("Div", n.input(2, 4, 3, declared="ncw"), n.const(2)), 4)
+    check_other_inputs(runtime, n, n.model([n.op("Tanh", y)]))

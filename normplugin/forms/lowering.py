@@ -16,6 +16,8 @@ from normplugin.report import Entry, Report
 def lower(graph: Graph, keep: Collection[str], via_instance: Form, report: Report) -> None:
     """``via_instance`` is how this format writes a group norm with its instance norm."""
     for node in graph.each(ops.Op):
+        if isinstance(node.op, ops.Opaque) and node.op.norm:
+            report.refusals.append(Entry(node.name, "norm", "its axes or formula are not known"))
         forms = _forms(node, keep, via_instance)
         if forms and (refusal := write_as(graph, node, forms, report)):
             report.refusals.append(Entry(node.name, describe(node), _why(node) or refusal.reason))

@@ -20,9 +20,10 @@ class Op:
 
 @dataclass(frozen=True)
 class Opaque(Op):
-    """Anything else. It is never touched."""
+    """Anything else. It is never touched. ``norm``: a norm's operator that we cannot read."""
 
     random: bool = False
+    norm: bool = False
 
 
 @dataclass(frozen=True, eq=False)

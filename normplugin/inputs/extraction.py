@@ -148,8 +148,8 @@ def _step(x: Value, prefix: Prefix, affine: Affine, declared_axis: int | None) -
         axis: int | None = min(affine.axes) + x.rank
     else:
         axis = channel_axis(x, declared_axis, -1)
-    channels = (x.size(axis) if axis is not None else None) or 1
     inverse = affine.inverse()
+    channels = (x.size(axis) if axis is not None else None) or inverse.shift.size
     mean, std = (np.broadcast_to(_as_typed(a), channels) for a in (inverse.shift, inverse.scale))
     dtype, fed_dtype = dtype_name(prefix.end.dtype) or "f32", dtype_name(x.dtype) or "f32"
     normalization = Normalization(mean, std, 1, origin="the model's graph")
