@@ -4,7 +4,7 @@ import os
 
 import numpy as np
 import pytest
-from hypothesis import HealthCheck, assume, given, settings
+from hypothesis import HealthCheck, Phase, assume, given, settings
 from hypothesis import strategies as st
 
 from normplugin import InputFormat, Normalization
@@ -13,6 +13,7 @@ from tests.nets import Net
 from tests.random_graphs import random_graph
 from tests.reference import evaluate
 from tests.runtimes import ORT, error
+from tests.spellings import keras
 
 # OpenVINO takes much longer to compile a model.
 EXAMPLES = {"onnxruntime": 200, "openvino": 50}
@@ -83,6 +84,7 @@ def test_random_graphs(runtime, check):
         database=None,
         deadline=None,
         suppress_health_check=list(HealthCheck),
+        phases=[Phase.generate],  # A smaller seed is no simpler graph.
     )
     @given(seed=st.integers(0, 2**32), steps=st.integers(1, 12))
     def holds(seed, steps):
@@ -115,3 +117,10 @@ def test_only_an_inner_tensor_has_a_known_channel_count(runtime):
     n = Net()
     y = n.bn(n.op("Div", n.input(2, 4, 3, declared="ncw"), n.const(2)), 4)
     check_other_inputs(runtime, n, n.model([n.op("Tanh", y)]))
+
+
+@pytest.mark.parametrize("axes", [[2, 3], [-1]])
+def test_parameters_that_fit_no_operator_are_written_once(runtime, axes):
+    n = Net()
+    y = keras(n, n.input(2, 3, 4, 4), axes, 3, 4, 1)
+    rewrite(runtime, n, n.affine(y, 3, 1, 1))

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from dataclasses import replace
+
 import numpy as np
 
 from normplugin.forms.primitives import grouped
@@ -25,8 +28,10 @@ def layer_op(node: Node[ops.Norm]) -> Term | None:
     if not is_standard(node) or norm.groups or not axes or axes != set(range(-len(axes), 0)):
         return None
     sizes = x.shape[-len(axes) :] if x.shape else None
-    if sizes is None or count(sizes) is None or not parameter_axes(norm) <= axes:
+    if sizes is None or count(sizes) is None:
         return None
+    if not parameter_axes(norm) <= axes:
+        return _parameters_outside(layer_op, node)
     scale, bias = _spread_over(norm, tuple(map(int, sizes)), -len(axes))
     fuses_bias = norm.centred and norm.bias is not None
     op = ops.Norm(
@@ -39,6 +44,8 @@ def layer_op(node: Node[ops.Norm]) -> Term | None:
 def instance_op(node: Node[ops.Norm]) -> Term | None:
     """as InstanceNormalization"""
     norm, x = node.op, node.input
+    if is_standard(node) and x.rank and not parameter_axes(norm) <= {1 - x.rank}:
+        return _parameters_outside(instance_op, node)
     if norm.groups not in (None, x.size(1)) or not _channels_first(node) or not x.rank:
         return None
     if reduced_axes(node) != set(range(2 - x.rank, 0)):
@@ -75,6 +82,14 @@ def group_count(node: Node[ops.Norm]) -> int | None:
     rank = node.input.rank
     whole = rank is not None and reduced_axes(node) == set(range(1 - rank, 0))
     return node.op.groups or (1 if whole else None)
+
+
+def _parameters_outside(
+    form: Callable[[Node[ops.Norm]], Term | None], node: Node[ops.Norm]
+) -> Term | None:
+    """A scale or bias that does not fit the operator follows it."""
+    bare = form(replace(node, op=replace(node.op, scale=None, bias=None)))
+    return bare and bare.affine(node.op.scale, node.op.bias)
 
 
 def _channels_first(node: Node[ops.Norm]) -> bool:
