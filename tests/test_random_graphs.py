@@ -124,3 +124,19 @@ def test_parameters_that_fit_no_operator_are_written_once(runtime, axes):
     n = Net()
     y = keras(n, n.input(2, 3, 4, 4), axes, 3, 4, 1)
     rewrite(runtime, n, n.affine(y, 3, 1, 1))
+
+
+def test_a_layer_norm_takes_no_bias_along_another_axis(runtime):
+    n = Net()
+    y = n.op("Add", n.normalize(n.input(2, 3, 4, 4), -1), n.normal(3, 1, 1))
+    rewrite(runtime, n, n.op("Sub", y, n.normal(4)))
+
+
+def test_a_baked_step_that_merged_with_a_zero_scale_can_be_extracted(runtime):
+    n = Net()
+    model = n.model(
+        [n.op("Tanh", n.op("Mul", n.input(2, 3, 4, 4), n.const([[[0]], [[1]], [[2]]])))]
+    )
+    step = Normalization([1, 2, 3], [4, 5, 6]), InputFormat(layout="nhwc")
+    baked = runtime.verbs.bake(runtime.load(model), *step, channel_axis=1).model
+    assert_computes(runtime, runtime.verbs.extract(baked).model, model, n)

@@ -39,7 +39,7 @@ def kind_of(node: Node[ops.Norm]) -> str:
         return "instance" if spatial or axes in ({2, 3}, {2, 3, 4}) else "layer"
     if rank > 2 and axes in (set(range(2 - rank, 0)), set(range(1 - rank, -1))):
         return "instance"
-    return "mean_variance"
+    return "layer" if axes == {-1} else "mean_variance"
 
 
 def _is_view_of_groups(node: Node[ops.Norm]) -> bool:
@@ -92,4 +92,6 @@ def can_absorb(node: Node[ops.Norm], affine: ops.Affine) -> bool:
         return own | new <= reduced_axes(node) and kind_of(node) != "group"
     if x.rank is None:
         return norm.axes is not None and (len(new) == 1 or new <= reduced_axes(node))
-    return new <= reduced_axes(node) or new in ({1 - x.rank}, {-1})
+    reduced, samples = reduced_axes(node), set(range(1 - x.rank, 0))
+    # Outside the reduced axes, only the channels of an instance norm have parameters.
+    return new <= reduced or (new in ({1 - x.rank}, {-1}) and samples - new <= reduced)

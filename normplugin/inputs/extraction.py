@@ -42,7 +42,7 @@ class Prefix:
         if node is None or node.input is not self.end:
             return self._split_by_channel()
         op, affine = node.op, None
-        if isinstance(op, Affine) and op.keeps(self.end.shape) and op.scale.all():
+        if isinstance(op, Affine) and op.keeps(self.end.shape):
             affine = self.affine.then(op).compact()
         elif isinstance(op, ops.Cast) and is_float(op.dtype) and not self.count(Affine):
             affine = self.affine
@@ -113,7 +113,7 @@ def find(x: Value, declared_axis: int | None) -> tuple[Prefix, Step] | Refusal |
         return None
     found: tuple[Prefix, Step] | Refusal | None = None
     last = Prefix(x)
-    while prefix := last.extended():
+    while (prefix := last.extended()) and prefix.affine.scale.all():
         last = prefix
         if not isinstance(prefix.nodes[-1].op, Affine):
             continue
