@@ -140,3 +140,9 @@ def test_a_baked_step_that_merged_with_a_zero_scale_can_be_extracted(runtime):
     step = Normalization([1, 2, 3], [4, 5, 6]), InputFormat(layout="nhwc")
     baked = runtime.verbs.bake(runtime.load(model), *step, channel_axis=1).model
     assert_computes(runtime, runtime.verbs.extract(baked).model, model, n)
+
+
+def test_a_norm_of_single_values_stays_exact():
+    n = Net()
+    y = n.op("LayerNormalization", n.offset_input(2, 3, 1), n.signed(1))
+    rewrite(ORT, n, n.bn(y, 3))

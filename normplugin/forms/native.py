@@ -48,7 +48,8 @@ def instance_op(node: Node[ops.Norm]) -> Term | None:
         return _parameters_outside(instance_op, node)
     if norm.groups not in (None, x.size(1)) or not _channels_first(node) or not x.rank:
         return None
-    if reduced_axes(node) != set(range(2 - x.rank, 0)):
+    # A single value has no variance, and the operator's rounding would be all that is left.
+    if reduced_axes(node) != set(range(2 - x.rank, 0)) or count((x.shape or ())[2:]) == 1:
         return None
     op = ops.Norm(norm.axes, norm.epsilon, extras=_PARAMETERS, per="channel")
     return Term(x).apply(op, *_per_channel(node))
