@@ -14,7 +14,7 @@ from normplugin import jobs
 from normplugin.document import Document, Feeds, Runner, first_line
 from normplugin.errors import NormpluginError
 from normplugin.graph import ops
-from normplugin.graph.tensors import F32, FLOATS, SMALL, Array, dtype_name, is_float, precision
+from normplugin.graph.tensors import F32, SMALL, Array, dtype_name, dtype_named, is_float, precision
 from normplugin.inputs.record import Step
 from normplugin.probes import SPREADS, CannotRun, Probes, Shapes, find_probes
 from normplugin.report import printable
@@ -150,7 +150,7 @@ class _Comparison:
     def __init__(self, original: Side, rewritten: Side, reference: Runner) -> None:
         self.verdict, self._original, self._reference = Verdict(), original, reference
         self._rewritten, narrowest = rewritten, _narrowest(original, rewritten)
-        self._tolerance, self._rounding = TOLERANCES[narrowest], precision(FLOATS[narrowest])
+        self._tolerance, self._rounding = TOLERANCES[narrowest], precision(dtype_named(narrowest))
 
     @cached_property
     def _candidate(self) -> Runner:
@@ -281,6 +281,6 @@ def _narrowest(*sides: Side) -> str:
         used |= {v.constant.stored for v in node.inputs if v.constant and v.constant.size <= SMALL}
         if isinstance(node.op, ops.Linear) and node.op.weights:
             used.add(node.op.weights.source.stored)
-    names = {dtype_name(dtype) for dtype in used if dtype in FLOATS.values()} or {"f32"}
+    names = {dtype_name(dtype) for dtype in used if is_float(dtype)} or {"f32"}
     names |= {side.document.widest_float for side in sides}
     return next(name for name in TOLERANCES if name in names)

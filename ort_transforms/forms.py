@@ -53,6 +53,7 @@ def table(opset: int) -> Table:
         ],
         "group as instance": [Choice(groups.reshaped_instance)],
         "group": [
+            *[Choice(groups.layer_then_depthwise, _blocked)] * (opset >= 17),
             Choice(groups.instance_then_depthwise, _blocked),
             Choice(groups.moments, only_when_tuned),
             Choice(as_it_was, _not_group_normalization),

@@ -76,7 +76,7 @@ class OnnxEditor(Builder):
                 return self.add("Transpose", inputs, perm=list(order))
             case ops.Gather(axis):
                 return self.add("Gather", inputs, axis=axis)
-            case ops.Reshape("target") | ops.Identity():
+            case ops.Reshape("target") | ops.Identity() | ops.Expand():
                 return self.add(type(op).__name__, inputs)
             case ops.ShapeOf(0, None):
                 return self.add("Shape", inputs)

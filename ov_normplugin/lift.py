@@ -8,7 +8,8 @@ from normplugin.graph.lifting import constant_value, lift_node
 from normplugin.graph.nodes import Graph, Value
 from normplugin.graph.shapes import settle
 from normplugin.graph.tensors import Constant
-from ov_normplugin.operators import DTYPES, Call, translate
+from ov_normplugin.operators import Call, translate
+from ov_normplugin.types import to_numpy
 
 
 def lift(model: Any, is_main: bool = True) -> list[Graph]:
@@ -56,7 +57,7 @@ def _value(output: Any) -> Value:
         shape = tuple(partial.to_shape())
     elif partial.rank.is_static:
         shape = tuple(size.get_length() if size.is_static else None for size in partial)
-    return Value(DTYPES.get(output.get_element_type().get_type_name()), shape, output)
+    return Value(to_numpy(output.get_element_type()), shape, output)
 
 
 def _constant(node: Any, value: Value) -> Value:

@@ -7,20 +7,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeAlias
 
-import numpy as np
-
 from normplugin.graph import layers, ops
 from normplugin.graph.nodes import Value
-from normplugin.graph.tensors import FLOATS, DType
+from ov_normplugin.types import to_numpy
 
 # An op alone reads just the first input.
 Meaning: TypeAlias = ops.Op | tuple[ops.Op, list[Value]] | None
 
-DTYPES: dict[str, DType] = {
-    **FLOATS,
-    **{f"{sign}{8 * size}": np.dtype(f"{sign}{size}") for sign in "iu" for size in (1, 2, 4, 8)},
-    "boolean": np.dtype(bool),
-}
 ELEMENTWISE = {
     "Add": "add",
     "Subtract": "sub",
@@ -141,8 +134,7 @@ def _squeeze(call: Call) -> Meaning:
 
 
 def _convert(call: Call) -> Meaning:
-    like = call.inputs[1].dtype if call.kind == "ConvertLike" else None
-    dtype = DTYPES.get(call.node.get_output_element_type(0).get_type_name(), like)
+    dtype = to_numpy(call.node.get_output_element_type(0))
     return None if dtype is None else ops.Cast(dtype)
 
 

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import openvino as ov
 from openvino.preprocess import PrePostProcessor
 
 from normplugin.errors import NormpluginError
+from normplugin.graph.tensors import dtype_named
 from normplugin.normalization import Normalization
+from ov_normplugin.types import from_numpy
 
 if TYPE_CHECKING:
     from normplugin.inputs.record import Step
@@ -48,7 +49,7 @@ def build(model: Any, steps: Mapping[int, Step]) -> Any:
     ppp = PrePostProcessor(model)
     for at, step in steps.items():
         info = ppp.input(at)
-        info.tensor().set_element_type(getattr(ov.Type, _type_name(step.fed_dtype)))
+        info.tensor().set_element_type(from_numpy(dtype_named(step.fed_dtype)))
         if step.rank and step.channel_axis is not None and step.fed_axis is not None:
             info.tensor().set_layout(layout(step.fed_axis, step.rank))
             info.model().set_layout(layout(step.channel_axis, step.rank))
@@ -59,13 +60,6 @@ def build(model: Any, steps: Mapping[int, Step]) -> Any:
             info.preprocess().reverse_channels()
         _add_numbers(info.preprocess(), step.normalization)
     return ppp.build()
-
-
-def _type_name(name: str) -> str:
-    if name in ("u8", "f16", "bf16", "f32", "f64"):
-        return name
-    dtype = np.dtype(name)
-    return f"{dtype.kind}{8 * dtype.itemsize}"
 
 
 def layout(channel_axis: int, rank: int) -> Any:

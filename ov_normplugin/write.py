@@ -13,9 +13,8 @@ from normplugin.graph import ops
 from normplugin.graph.nodes import Graph, Node, Value
 from normplugin.graph.tensors import F32, I64, Array, DType, largest
 from normplugin.graph.weights import Weights
-from ov_normplugin.operators import DTYPES
+from ov_normplugin.types import from_numpy
 
-_TYPES = {dtype: getattr(ov.Type, name) for name, dtype in DTYPES.items()}
 _FUNCTIONS = {"sub": "subtract", "mul": "multiply", "div": "divide"}
 # More new weights than this live in a mapped file, as those of the source do.
 _IN_MEMORY_LIMIT = 256 << 20
@@ -35,7 +34,7 @@ class OpenVinoEditor:
     def retype(self, value: Value, order: tuple[int, ...] | None) -> None:
         parameter = value.native.get_node()
         if value.is_input and value.dtype is not None:
-            parameter.set_element_type(_TYPES[value.dtype])
+            parameter.set_element_type(from_numpy(value.dtype))
             shape = parameter.get_partial_shape()
             if shape.rank.is_static:
                 # Baking may have settled a dynamic number of channels.
@@ -112,7 +111,7 @@ def _operation(op: ops.Op, inputs: list[Any]) -> Any:
         case ops.Clip(low, high):
             return opset.clamp(x, low, min(high, largest(F32)))
         case ops.Cast(dtype):
-            return opset.convert(x, _TYPES[dtype])
+            return opset.convert(x, from_numpy(dtype))
         case ops.Identity():
             return opset.convert(x, x.get_element_type())
         case ops.Transpose(order):
@@ -132,10 +131,10 @@ def _ints(values: Any) -> Any:
 
 def _constant(array: Array, shared: bool = False) -> Any:
     """Only a Constant made from an array keeps the array alive, and NumPy has no bf16."""
-    if shared and _TYPES[array.dtype] != ov.Type.bf16:
+    if shared and from_numpy(array.dtype) != ov.Type.bf16:
         return ov.op.Constant(array, shared_memory=True).output(0)
     bits = np.array(array, order="C").reshape(-1).view(f"u{array.itemsize}")
-    tensor = ov.Tensor(bits, ov.Shape(array.shape), _TYPES[array.dtype])
+    tensor = ov.Tensor(bits, ov.Shape(array.shape), from_numpy(array.dtype))
     return ov.op.Constant(tensor, shared_memory=False).output(0)
 
 
@@ -155,7 +154,7 @@ def _decompressed(constant: Any, dtype: DType, like: Any) -> Any:
             return convert.output(0)
         if like.get_input_size():
             like = like.input_value(0).get_node()
-    return opset.convert(constant, _TYPES[dtype]).output(0)
+    return opset.convert(constant, from_numpy(dtype)).output(0)
 
 
 def _footprint(weights: Weights) -> int:

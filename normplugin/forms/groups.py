@@ -12,7 +12,7 @@ from normplugin.forms.primitives import parameters
 from normplugin.graph import ops
 from normplugin.graph.kinds import parameter_axes
 from normplugin.graph.nodes import Node
-from normplugin.graph.tensors import F32, Array
+from normplugin.graph.tensors import F32, I64, Array
 from normplugin.graph.terms import Term, constant
 
 
@@ -43,12 +43,31 @@ def instance_then_depthwise(node: Node[ops.Norm]) -> Term | None:
 
     The Conv applies scale and bias in one pass, in the blocked layout, and fuses an activation.
     """
-    norm, parts = node.op, _parts(node)
-    if parts is None or norm.scale is None or norm.bias is None:
+    bare = Node(replace(node.op, scale=None, bias=None), node.inputs, node.outputs)
+    return _then_depthwise(node, reshaped_instance(bare))
+
+
+def layer_then_depthwise(node: Node[ops.Norm]) -> Term | None:
+    """as LayerNormalization and a depthwise Conv
+
+    With a group per row, LayerNormalization uses every thread, and InstanceNormalization one.
+    It is fast only with a scale as long as a row, so that length must be static.
+    """
+    x, groups = Term(node.input), node.op.groups or 1
+    rows = x.reshape(0, groups, -1)
+    if groups == 1 or not (length := rows.value.size(2)):
         return None
-    y = reshaped_instance(Node(replace(norm, scale=None, bias=None), node.inputs, node.outputs))
+    ones = constant([1], F32).apply(ops.Expand(), constant([length], I64))
+    y = rows.apply(ops.Norm((-1,), node.op.epsilon, extras=("scale",)), ones)
+    return _then_depthwise(node, y.reshape_like(x))
+
+
+def _then_depthwise(node: Node[ops.Norm], standardized: Term | None) -> Term | None:
+    parts = _parts(node)
+    if not (parts and standardized) or node.op.scale is None or node.op.bias is None:
+        return None
     filters = parts.scale.reshape(-1, *[1] * (parts.rank - 1))
-    return y and y.apply(ops.Depthwise(len(filters)), filters, parts.bias)
+    return standardized.apply(ops.Depthwise(len(filters)), filters, parts.bias)
 
 
 def reshaped_mvn(node: Node[ops.Norm]) -> Term | None:

@@ -119,6 +119,9 @@ def _constant(op: ops.Op, inputs: Sequence[Value], output: Value) -> Constant | 
             stored,
             lambda: source.load().transpose(order).reshape(shape).astype(stored, copy=False),
         )
+    if isinstance(op, ops.Expand) and source.size == 1 and (size or 0) > SMALL:
+        shape = tuple(map(int, output.shape or ()))
+        return Constant.of(np.broadcast_to(source.load(), shape)) if len(shape) == 1 else None
     if any(constant.size > SMALL for constant in constants) or (size or 0) > SMALL:
         return None
     if any(_dequantizes(constant.stored, dtype) for constant in constants):

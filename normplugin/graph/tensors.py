@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, TypeAlias
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
@@ -19,40 +19,53 @@ Shape: TypeAlias = tuple[Dim, ...]
 
 F32: DType = np.dtype(np.float32)
 I64: DType = np.dtype(np.int64)
-FLOATS: dict[str, DType] = {
-    "f16": np.dtype(np.float16),
-    "bf16": np.dtype(ml_dtypes.bfloat16),
-    "f32": F32,
-    "f64": np.dtype(np.float64),
-}
-DTYPES: dict[str, DType] = {"u8": np.dtype(np.uint8), **FLOATS}
-_NAMES = {dtype: name for name, dtype in DTYPES.items()}
-_FLOAT_TYPES = frozenset(FLOATS.values())
+FLOAT_NAMES = ("f16", "bf16", "f32", "f64")
+_LONG = {"u8": "uint8", "f16": "float16", "bf16": "bfloat16", "f32": "float32", "f64": "float64"}
+_SHORT = {long: short for short, long in _LONG.items()}
 
 # Constants up to this many elements are read and computed freely. Larger ones are weights.
 SMALL = 1 << 16
 
 
-def is_float(dtype: DType | None) -> bool:
-    return dtype in _FLOAT_TYPES
+def dtype_named(name: str) -> DType:
+    """By our short name, or by NumPy's."""
+    if name == "bf16":
+        import ml_dtypes  # Slow to import, and most models do without.
+
+        bfloat16: DType = np.dtype(ml_dtypes.bfloat16)
+        return bfloat16
+    return np.dtype(_LONG.get(name, name))
 
 
+@cache
 def dtype_name(dtype: DType | None) -> str | None:
-    return None if dtype is None else _NAMES.get(dtype, dtype.name)
+    return None if dtype is None else _SHORT.get(dtype.name, dtype.name)
+
+
+def is_float(dtype: DType | None) -> bool:
+    return dtype_name(dtype) in FLOAT_NAMES
 
 
 def precision(dtype: DType) -> float:
     """The gap between 1 and the next number."""
-    return float(ml_dtypes.finfo(dtype).eps)
+    return float(_limits(dtype).eps)
 
 
 def largest(dtype: DType) -> float:
-    return float(ml_dtypes.finfo(dtype).max)
+    return float(_limits(dtype).max)
 
 
 def tiniest(dtype: DType) -> float:
     """The smallest number that still has full precision."""
-    return float(ml_dtypes.finfo(dtype).tiny)
+    return float(_limits(dtype).tiny)
+
+
+def _limits(dtype: DType) -> np.finfo[Any]:
+    if dtype_name(dtype) == "bf16":
+        import ml_dtypes
+
+        return ml_dtypes.finfo(dtype)
+    return np.finfo(dtype)
 
 
 def fits_type(values: Array, dtype: DType) -> bool:

@@ -8,7 +8,7 @@ from normplugin.errors import NormpluginError
 from normplugin.graph import ops
 from normplugin.graph.nodes import Graph, Value
 from normplugin.graph.patch import Patch, apply
-from normplugin.graph.tensors import DTYPES, F32, DType, fits_type
+from normplugin.graph.tensors import F32, DType, dtype_named, fits_type
 from normplugin.graph.terms import Term
 from normplugin.inputs.record import Step
 
@@ -17,7 +17,7 @@ def insert(graph: Graph, name: str, step: Step, declared: bool = False) -> None:
     """With ``declared`` the numbers are written as Sub and Div, instead of an Affine to fold."""
     old = graph.inputs[name]
     fed_order = tuple(np.argsort(step.order).tolist()) if step.order else None
-    x = Term(retype(graph, name, np.dtype(DTYPES.get(step.fed_dtype, step.fed_dtype)), fed_order))
+    x = Term(retype(graph, name, dtype_named(step.fed_dtype), fed_order))
     # Raw values may not fit a narrow network's type before they are normalized.
     mean, std = step.constants()
     assert old.dtype is not None

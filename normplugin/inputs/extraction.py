@@ -13,7 +13,7 @@ from normplugin.graph.nodes import Graph, Node, Value
 from normplugin.graph.ops import Affine
 from normplugin.graph.patch import Refusal
 from normplugin.graph.shapes import same_shape
-from normplugin.graph.tensors import DTYPES, F32, Array, along, dtype_name, is_float, precision
+from normplugin.graph.tensors import F32, Array, along, dtype_name, dtype_named, is_float, precision
 from normplugin.graph.terms import Term
 from normplugin.inputs.baking import replace_start, retype
 from normplugin.inputs.channels import channel_axis
@@ -183,7 +183,7 @@ def remove_recorded(graph: Graph, name: str, step: Step, remainder: Affine) -> N
     """
     old = graph.inputs[name]
     prefix = _rest_of(step, name, old)
-    x = Term(retype(graph, name, DTYPES[step.dtype], step.order)).cast(prefix.end.dtype)
+    x = Term(retype(graph, name, dtype_named(step.dtype), step.order)).cast(prefix.end.dtype)
     inverse = remainder.then(step.affine().inverse())
     if step.swap != bool(prefix.count(ops.Flip) % 2):
         x = x.apply(ops.Flip(step.axis_from_end, 3))

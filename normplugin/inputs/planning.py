@@ -11,7 +11,7 @@ import numpy as np
 from normplugin.errors import NormpluginError
 from normplugin.graph.nodes import Value
 from normplugin.graph.shapes import settle
-from normplugin.graph.tensors import DTYPES, dtype_name, is_float
+from normplugin.graph.tensors import FLOAT_NAMES, dtype_name, is_float
 from normplugin.inputs.channels import channel_axis, first_convolution
 from normplugin.inputs.record import Step
 from normplugin.normalization import InputFormat, Normalization
@@ -92,7 +92,7 @@ def plan(name: str, x: Value, request: Request, declared_axis: int | None) -> St
     is_identity = normalization.in_input_units() == Normalization(
         np.zeros(len(normalization.mean)), 1, 1, normalization.color
     )
-    if dtype not in DTYPES or not (
+    if dtype not in ("u8", *FLOAT_NAMES) or not (
         is_float(x.dtype) or (is_identity and fed.dtype in (None, dtype))
     ):
         raise NormpluginError(

@@ -12,7 +12,7 @@ import numpy as np
 from normplugin.errors import NormpluginError
 from normplugin.graph import ops
 from normplugin.graph.nodes import Value
-from normplugin.graph.tensors import DTYPES, Array, along, dtype_name
+from normplugin.graph.tensors import FLOAT_NAMES, Array, along, dtype_name, dtype_named
 from normplugin.normalization import InputFormat, Normalization
 
 KEY = "normplugin"
@@ -89,7 +89,7 @@ class Step:
         x = fed.astype(np.float64).transpose(self.order or range(fed.ndim))
         mean, std = self.constants()
         y = ((np.flip(x, self.channel_axis) if self.swap else x) - mean) / std
-        return np.ascontiguousarray(y, DTYPES.get(self.dtype, self.dtype))
+        return np.ascontiguousarray(y, dtype_named(self.dtype))
 
     def check(self, name: str, value: Value | None) -> None:
         """Refuse a record that no longer describes the input."""
@@ -145,7 +145,11 @@ def _step(entry: dict[str, Any]) -> Step:
     numbers = {key: entry.pop(key) for key in ("mean", "std", "rescale", "color")}
     step = Step(normalization=Normalization(**numbers, origin="the model's record"), **entry)
     axes = (step.channel_axis, step.fed_axis)
-    if step.state not in ("baked", "moved") or step.dtype not in DTYPES or not step.fed:
+    if (
+        step.state not in ("baked", "moved")
+        or step.dtype not in ("u8", *FLOAT_NAMES)
+        or not step.fed
+    ):
         raise ValueError("unknown state or type")
     if axes != (None, None) and not all(axis in range(step.rank or 0) for axis in axes):
         raise ValueError("an axis is out of range")
