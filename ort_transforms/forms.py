@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from normplugin.forms import Choice, Table, as_it_was, fixed, groups, native, only_when_tuned
-from normplugin.forms.conditions import follows_convolution, is_f32
+from normplugin.forms.conditions import follows_convolution, is_f32, is_group_normalization
 from normplugin.forms.parameters import PLACES, in_the_norm, into_next_layer
 from normplugin.forms.primitives import primitives
 from normplugin.forms.response import by_rows
@@ -24,10 +24,6 @@ def _with_clip(node: Node[Any]) -> bool:
 
 def _spelled_out(node: Node[Any]) -> bool:
     return is_f32(node) and (node.dirty or not node.op.operator)
-
-
-def _not_group_normalization(node: Node[Any]) -> bool:
-    return bool(node.op.operator != "GroupNormalization")
 
 
 def table(opset: int) -> Table:
@@ -56,7 +52,7 @@ def table(opset: int) -> Table:
             *[Choice(groups.layer_then_depthwise, _blocked)] * (opset >= 17),
             Choice(groups.instance_then_depthwise, _blocked),
             Choice(groups.moments, only_when_tuned),
-            Choice(as_it_was, _not_group_normalization),
+            Choice(as_it_was, lambda node: not is_group_normalization(node)),
             Choice(native.instance_op),
             Choice(groups.reshaped_instance),
             *last_resort,

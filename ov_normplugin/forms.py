@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from normplugin.forms import Choice, Table, as_it_was, fixed, groups, native, only_when_tuned
-from normplugin.forms.conditions import follows_convolution, is_static
+from normplugin.forms.conditions import follows_convolution, is_group_normalization, is_static
 from normplugin.forms.parameters import PLACES
 from normplugin.forms.primitives import primitives
 from normplugin.graph import ops
@@ -49,6 +49,8 @@ TABLE: Table = {
         Choice(groups.moments, lambda node: _feature_map(node) and is_static(node)),
         Choice(groups.recentred_moments, _feature_map),
         Choice(native.group_op, only_when_tuned),
+        # It is no slower than the operator, whose compilation can crash amid elementwise ops.
+        Choice(groups.reshaped_mvn, is_group_normalization),
         Choice(as_it_was),
         Choice(groups.reshaped_mvn),
         *_PLAIN,

@@ -132,11 +132,11 @@ def test_group_forms_stay_accurate_at_a_large_mean(runtime, groups, dynamic):
     assert written(rewrite(runtime, net, group_norm(net, x, groups, 4)))
 
 
-def test_group_normalization_is_replaced_on_onnx_runtime():
+def test_group_normalization_is_replaced(runtime):
     net = Net(opset=21, ir_version=10)
     x, scale, bias = net.offset_input(2, 6, 4, 4), net.signed(6), net.normal(6)
-    result = rewrite(ORT, net, net.op("GroupNormalization", x, scale, bias, num_groups=2))
-    assert "GroupNormalization" not in ORT.operators(result.model)
+    result = rewrite(runtime, net, net.op("GroupNormalization", x, scale, bias, num_groups=2))
+    assert "GroupNormalization" not in runtime.operators(result.model)
 
 
 @pytest.mark.parametrize(("opset", "fused"), [(22, False), (23, True)])

@@ -146,3 +146,12 @@ def test_a_norm_of_single_values_stays_exact():
     n = Net()
     y = n.op("LayerNormalization", n.offset_input(2, 3, 1), n.signed(1))
     rewrite(ORT, n, n.bn(y, 3))
+
+
+def test_a_baked_step_beside_a_group_norm_compiles(runtime):
+    """OpenVINO crashes on this graph if its GroupNormalization stays."""
+    n = Net(opset=21, ir_version=10)
+    x = n.input(1, 4, 4, 4, 4)
+    y = n.op("Mul", x, n.signed(1, 1, 1, 1, 4))
+    y = n.op("Mul", x, n.op("GroupNormalization", y, n.signed(4), n.normal(4), num_groups=1))
+    check_other_inputs(runtime, n, n.model([n.op("MaxPool", y, kernel_shape=[2, 2, 2])]))

@@ -19,6 +19,10 @@ def is_static(node: Node[Any]) -> bool:
     return count(node.input.shape) is not None
 
 
+def is_group_normalization(node: Node[ops.Norm]) -> bool:
+    return node.op.operator == "GroupNormalization"
+
+
 def follows_convolution(node: Node[Any]) -> bool:
     """Then the tensor lies in the layout that the runtime's convolutions like."""
     return _from_convolution(node.input, _REACH)
