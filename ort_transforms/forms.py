@@ -10,6 +10,7 @@ from normplugin.forms.parameters import PLACES, in_the_norm, into_next_layer
 from normplugin.forms.primitives import primitives
 from normplugin.forms.response import by_rows
 from normplugin.graph.nodes import Node
+from normplugin.graph.tensors import count
 
 
 def _blocked(node: Node[Any]) -> bool:
@@ -24,6 +25,11 @@ def _with_clip(node: Node[Any]) -> bool:
 
 def _spelled_out(node: Node[Any]) -> bool:
     return is_f32(node) and (node.dirty or not node.op.operator)
+
+
+def _of_single_values(node: Node[Any]) -> bool:
+    """They have no variance, so an operator's rounding would be all that is left."""
+    return bool(node.op.groups) and count((node.input.shape or ())[1:]) == node.op.groups
 
 
 def table(opset: int) -> Table:
@@ -49,6 +55,7 @@ def table(opset: int) -> Table:
         ],
         "group as instance": [Choice(groups.reshaped_instance)],
         "group": [
+            Choice(primitives, _of_single_values),
             *[Choice(groups.layer_then_depthwise, _blocked)] * (opset >= 17),
             Choice(groups.instance_then_depthwise, _blocked),
             Choice(groups.moments, only_when_tuned),

@@ -155,3 +155,9 @@ def test_a_baked_step_beside_a_group_norm_compiles(runtime):
     y = n.op("Mul", x, n.signed(1, 1, 1, 1, 4))
     y = n.op("Mul", x, n.op("GroupNormalization", y, n.signed(4), n.normal(4), num_groups=1))
     check_other_inputs(runtime, n, n.model([n.op("MaxPool", y, kernel_shape=[2, 2, 2])]))
+
+
+def test_groups_of_single_values_are_written_once():
+    n = Net(opset=21, ir_version=10)
+    x = n.offset_input(2, 4, 1)
+    rewrite(ORT, n, n.op("GroupNormalization", x, n.signed(4), n.normal(4), num_groups=4))
