@@ -78,6 +78,13 @@ class Document(ABC, Generic[ModelT]):
         choose_forms(graph, self.forms(), Report(self.runtime), only_ours=True)
         self.write([graph])
 
+    def declares_no_batch(self, name: str) -> bool:
+        return False
+
+    def own_name(self, name: str) -> str:
+        """An input's name in the graph and the record, where the format allows it several."""
+        return name
+
     def kinds_to_keep(self, keep: Collection[str], opset: int | None) -> set[str]:
         """Those of ``keep`` whose operators can be carried to ``opset``."""
         if opset is not None:

@@ -59,9 +59,14 @@ def simplify(
 def bake(document: Document[Any], order: BakeOrder) -> Report:
     report, graphs, steps = Report(document.runtime), _editable(document), document.steps
     main = graphs[0]
-    requests = planning.requests_by_input(
-        main.inputs, steps, order.normalization, order.input_format
-    )
+
+    def renamed(given: PerInput[Any]) -> PerInput[Any]:
+        if not isinstance(given, Mapping):
+            return given
+        return {document.own_name(name): value for name, value in given.items()}
+
+    wanted = renamed(order.normalization), renamed(order.input_format)
+    requests = planning.requests_by_input(main.inputs, steps, *wanted)
     for name, request in requests.items():
         x, before = main.inputs[name], steps.get(name)
         if before and before.state == "baked":
@@ -76,8 +81,8 @@ def bake(document: Document[Any], order: BakeOrder) -> Report:
         request = replace(
             request, channel_axis=order.channel_axis, reverse_channels=order.reverse_channels
         )
-        declared = document.declared_channel_axis(name)
-        step = steps[name] = planning.plan(name, x, request, declared)
+        declared, unbatched = document.declared_channel_axis(name), document.declares_no_batch(name)
+        step = steps[name] = planning.plan(name, x, request, declared, unbatched)
         report.notes.append(f"Baked into input {name!r}: {summary(step)}.")
         if step.normalization.origin:
             report.notes.append(f"The numbers come from {step.normalization.origin}.")

@@ -101,6 +101,12 @@ def pair_up(original: Side, rewritten: Side, taken: Mapping[str, Step] | None = 
         baked = {name: step for name, step in other.steps.items() if step.state == "baked"}
         side.pending = {name: step for name, step in baked.items() if name not in own}
     for name, x in original.inputs.items():
+        both = [side.steps.get(name) for side in (original, rewritten)]
+        if len({step.fed for step in both if step and step.state == "baked"}) > 1:
+            raise NormpluginError(
+                f"the models are baked to be fed differently at input {name!r}; "
+                "compare baked models with their original"
+            )
         adapted = name in {**original.pending, **rewritten.pending, **(taken or {})}
         types = {dtype_name(x.dtype), dtype_name(rewritten.inputs[name].dtype)} - {None}
         if not adapted and len(types) > 1:

@@ -9,6 +9,7 @@ from normplugin.forms.conditions import follows_convolution, is_f32, is_group_no
 from normplugin.forms.parameters import PLACES, in_the_norm, into_next_layer
 from normplugin.forms.primitives import primitives
 from normplugin.forms.response import by_rows
+from normplugin.graph.kinds import kind_of, parameter_axes, reduced_axes
 from normplugin.graph.nodes import Node
 from normplugin.graph.tensors import count
 
@@ -24,7 +25,10 @@ def _with_clip(node: Node[Any]) -> bool:
 
 
 def _spelled_out(node: Node[Any]) -> bool:
-    return is_f32(node) and (node.dirty or not node.op.operator)
+    """And with parameters that the operator can take: along its axes, or along the channels."""
+    along = parameter_axes(node.op)
+    fits = along <= reduced_axes(node) or kind_of(node) == "instance"
+    return is_f32(node) and fits and (node.dirty or not node.op.operator)
 
 
 def _of_single_values(node: Node[Any]) -> bool:

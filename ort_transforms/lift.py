@@ -75,7 +75,8 @@ class Lifter:
             outputs = [self._value(source) for source in node.outputs]
             if isinstance(op, ops.Linear) and op.weights and outputs[0].dtype is None:
                 outputs[0].dtype = next(v.dtype for v in call.inputs if v and v.constant)
-            lift_node(graph, op, inputs, outputs, node.name or node.outputs[0].name or "", node)
+            name = node.name or node.outputs[0].name or ""
+            lift_node(graph, (op, inputs), call.given, outputs, name, node)
             values.update(zip(node.outputs, outputs, strict=True))
         for source in native.outputs:
             pin(source)

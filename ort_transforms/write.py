@@ -41,6 +41,9 @@ class OnnxEditor(Builder):
             sizes = [value.size(at) or shape[axis] for at, axis in enumerate(axes)]
             native.shape = ir.Shape(sizes, [shape.get_denotation(axis) for axis in axes])
 
+    def unname(self, native: ir.Value) -> None:
+        native.name = self._names.new("folded")
+
     def constant(self, value: Value) -> ir.Value:
         assert value.constant
         return self.array(value.constant.load())

@@ -59,13 +59,22 @@ class OpenVinoDocument(Document[Any]):
         layout = self._parameters()[name].get_layout()
         return int(layout.get_index_by_name("C")) if layout.has_name("C") else None
 
+    def declares_no_batch(self, name: str) -> bool:
+        layout = self._parameters()[name].get_layout()
+        return bool(layout.has_name("C") and not layout.has_name("N"))
+
+    def own_name(self, name: str) -> str:
+        named = (own for own, p in self._parameters().items() if name in p.output(0).get_names())
+        return next(named, name)
+
     def set_steps(self, steps: Mapping[str, Step]) -> None:
         parameters = self._parameters()
         axes = {name: (step, step.channel_axis) for name, step in self.steps.items()}
         axes |= {name: (step, step.fed_axis) for name, step in steps.items()}
         for name, (step, axis) in axes.items():
             if step.order and step.rank and axis is not None and name in parameters:
-                parameters[name].set_layout(preprocess.layout(axis, step.rank))
+                declared = parameters[name].get_layout()
+                parameters[name].set_layout(preprocess.layout(axis, step.rank, declared))
         model_api.restore(self._model)
         for name, step in steps.items():
             if step.state == "baked" and name in parameters:

@@ -30,8 +30,8 @@ def lift(model: Any, is_main: bool = True) -> list[Graph]:
         elif kind == "Result":
             inputs[0].pinned = True
         else:
-            op, inputs = translate(Call(node, kind, inputs))
-            lift_node(graph, op, inputs, outputs, node.get_friendly_name(), node)
+            meaning = translate(Call(node, kind, inputs))
+            lift_node(graph, meaning, inputs, outputs, node.get_friendly_name(), node)
             for body in bodies(node, kind):
                 graphs += lift(body, is_main=False)
     for parameter in model.get_parameters():

@@ -48,11 +48,11 @@ def build(model: Any, steps: Mapping[int, Step]) -> Any:
     """Apply steps, by input position, to a model that may be changed."""
     ppp = PrePostProcessor(model)
     for at, step in steps.items():
-        info = ppp.input(at)
+        info, declared = ppp.input(at), model.get_parameters()[at].get_layout()
         info.tensor().set_element_type(from_numpy(dtype_named(step.fed_dtype)))
         if step.rank and step.channel_axis is not None and step.fed_axis is not None:
-            info.tensor().set_layout(layout(step.fed_axis, step.rank))
-            info.model().set_layout(layout(step.channel_axis, step.rank))
+            info.tensor().set_layout(layout(step.fed_axis, step.rank, declared))
+            info.model().set_layout(layout(step.channel_axis, step.rank, declared))
         info.preprocess().convert_element_type()
         if step.order:
             info.preprocess().convert_layout(list(step.order))
@@ -62,8 +62,11 @@ def build(model: Any, steps: Mapping[int, Step]) -> Any:
     return ppp.build()
 
 
-def layout(channel_axis: int, rank: int) -> Any:
+def layout(channel_axis: int, rank: int, declared: Any) -> Any:
+    """The declared layout's other axes in their order, or else the usual ones, around C."""
     usual = {2: "N", 3: "HW" if channel_axis == 0 else "NW", 4: "NHW", 5: "NDHW"}
-    letters = list(usual.get(rank, [f"A{axis}" for axis in range(rank - 1)]))
+    letters = [name for name in declared.to_string().strip("[]").split(",") if name != "C"]
+    if len(letters) != rank - 1 or "..." in letters or not declared.has_name("C"):
+        letters = list(usual.get(rank, [f"A{axis}" for axis in range(rank - 1)]))
     letters.insert(channel_axis, "C")
     return ov.Layout(f"[{','.join(letters)}]")

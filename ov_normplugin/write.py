@@ -43,6 +43,9 @@ class OpenVinoEditor:
                 parameter.set_partial_shape(ov.PartialShape(sizes))
         parameter.validate_and_infer_types()
 
+    def unname(self, native: Any) -> None:
+        native.get_tensor().set_names(set())
+
     def constant(self, value: Value) -> Any:
         assert value.constant
         return _constant(value.constant.load())

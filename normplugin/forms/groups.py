@@ -12,7 +12,7 @@ from normplugin.forms.primitives import parameters
 from normplugin.graph import ops
 from normplugin.graph.kinds import parameter_axes
 from normplugin.graph.nodes import Node
-from normplugin.graph.tensors import F32, I64, Array
+from normplugin.graph.tensors import F32, I64, Array, count
 from normplugin.graph.terms import Term, constant
 
 
@@ -30,7 +30,7 @@ def reshaped_instance(node: Node[ops.Norm]) -> Term | None:
     inner = given if norm.per == "group" else {}
     op = ops.Norm((2,), norm.epsilon, extras=("scale", "bias"), per="channel")
     first = x if norm.channel_axis == 1 else _to_first(x)
-    y = first.reshape(0, groups, -1)
+    y = _rows(first, groups)
     y = y.apply(op, inner.get("scale", np.ones(groups)), inner.get("bias", np.zeros(groups)))
     y = y.reshape_like(first)
     y = y if first is x else _to_last(y)
@@ -54,12 +54,18 @@ def layer_then_depthwise(node: Node[ops.Norm]) -> Term | None:
     It is fast only with a scale as long as a row, so that length must be static.
     """
     x, groups = Term(node.input), node.op.groups or 1
-    rows = x.reshape(0, groups, -1)
+    rows = _rows(x, groups)
     if groups == 1 or not (length := rows.value.size(2)):
         return None
     ones = constant([1], F32).apply(ops.Expand(), constant([length], I64))
     y = rows.apply(ops.Norm((-1,), node.op.epsilon, extras=("scale",)), ones)
     return _then_depthwise(node, y.reshape_like(x))
+
+
+def _rows(x: Term, groups: int) -> Term:
+    """A row per group. The length is written where it is static, as -1 fails on an empty batch."""
+    sample = count(x.value.shape[1:]) if x.value.shape else None
+    return x.reshape(0, groups, sample // groups if sample else -1)
 
 
 def _then_depthwise(node: Node[ops.Norm], standardized: Term | None) -> Term | None:

@@ -32,7 +32,7 @@ def into_next_layer(node: Node[ops.Norm]) -> Patch | None:
     folded = fold_forward(detached)
     if not isinstance(folded, Patch) or detached in folded.ops:
         return None
-    return Patch({**folded.ops, node: replace(norm, scale=kept, bias=None)})
+    return Patch({**folded.ops, node: replace(norm, scale=kept, bias=None)}, alters=folded.alters)
 
 
 # Layer and RMS norm operators apply their own parameters at next to no cost.

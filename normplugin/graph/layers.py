@@ -11,7 +11,7 @@ from normplugin.graph.weights import Weights
 
 
 def _foldable(value: Value) -> Constant | None:
-    constant = value.constant
+    constant = None if value.measured else value.constant
     return constant if constant and constant.size and is_float(constant.stored) else None
 
 

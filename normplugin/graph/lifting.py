@@ -41,9 +41,18 @@ def constant_value(constant: Constant, native: Any = None) -> Value:
 
 
 def lift_node(
-    graph: Graph, op: ops.Op, inputs: list[Value], outputs: list[Value], name: str, native: Any
+    graph: Graph,
+    meaning: tuple[ops.Op, list[Value]],
+    operands: Sequence[Value],
+    outputs: list[Value],
+    name: str,
+    native: Any,
 ) -> None:
-    """Add one node. Its outputs come with whatever type and shape the adapter knows."""
+    """Add one node. Its outputs come with whatever type and shape the adapter knows.
+
+    ``operands`` are all that the model's node reads, also those that its op has absorbed.
+    """
+    op, inputs = meaning
     for value in outputs[1:]:
         value.shape = settle(value.shape)
     _learn_channels(op, inputs)
@@ -53,12 +62,20 @@ def lift_node(
             output.dtype = infer_dtype(op, inputs)
         output.shape = settle(infer_shape(op, inputs), output.shape)
         if not isinstance(op, ops.Opaque) and _evaluate(op, inputs, output):
+            output.measured = _is_measured(op, operands)
             return
     node = Node(op, inputs, outputs, name, native, spelling=(op.label,))
     fixed = bool(inputs) and all(value.fixed for value in inputs) and op != ops.Opaque(random=True)
     for value in outputs:
         value.producer, value.fixed = node, fixed
     graph.attach(node)
+
+
+def _is_measured(op: ops.Op, operands: Sequence[Value]) -> bool:
+    if isinstance(op, ops.ShapeOf):
+        return operands[0].measured or not operands[0].constant
+    contents = operands[:1] if isinstance(op, ops.Reshape | ops.Expand) else operands
+    return any(value.measured or not value.constant for value in contents)
 
 
 def _learn_channels(op: ops.Op, inputs: Sequence[Value]) -> None:

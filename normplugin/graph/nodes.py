@@ -32,6 +32,8 @@ class Value:
     is_input: bool = False
     # Computed from constants alone, whether or not we know the result.
     fixed: bool = False
+    # A constant that comes from a static size, and so changes if the model is reshaped.
+    measured: bool = False
     replacement: Value | None = None
     # Stands in for those who read the shape, once this value is gone.
     twin: Value | None = None
@@ -106,6 +108,8 @@ class Graph:
     nodes: dict[Node[Any], None] = field(default_factory=dict)
     # Values of the model that a patch replaced or removed, and whether their name moves on.
     retired: dict[Value, bool] = field(default_factory=dict)
+    # Values that a fold gave other contents, each with how many had been retired by then.
+    altered: dict[Value, int] = field(default_factory=dict)
     # Inputs that now have another type, and the order in which their old axes now stand.
     retyped: dict[Value, tuple[int, ...] | None] = field(default_factory=dict)
     changed: bool = False

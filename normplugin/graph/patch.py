@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -27,11 +27,13 @@ class Patch:
     ``ops`` gives nodes another op, and ``inputs`` other inputs. ``values`` hands the readers of
     each key to another value, which also takes over its name if ``renames``. A patch that is
     ``as_is`` only names what the model's nodes already compute, and leaves them as they are.
+    ``alters`` lists the values whose contents change, and which therefore lose their names.
     """
 
     ops: dict[Node[Any], Op] = field(default_factory=dict)
     inputs: dict[Node[Any], list[Value]] = field(default_factory=dict)
     values: dict[Value, Value] = field(default_factory=dict)
+    alters: Sequence[Value] = ()
     as_is: bool = False
     renames: bool = True
     summary: str = ""
@@ -54,6 +56,7 @@ def apply(graph: Graph, patch: Patch) -> Refusal | None:
             if (dtype := _type_exceeded(node, op, fresh)) is not None:
                 return Refusal(f"the new constants would overflow or underflow {dtype_name(dtype)}")
         graph.changed = True
+    graph.altered |= dict.fromkeys(patch.alters, len(graph.retired))
     # Those that the patch brings keep reading the old value: that is how it inserts a node.
     moves = [(old, new, list(old.readers)) for old, new in patch.values.items()]
     for node in fresh:

@@ -17,6 +17,9 @@ class Editor(Protocol):
     def retype(self, value: Value, order: tuple[int, ...] | None) -> None:
         """Give a model input, or a view of it, this value's type, and reorder its axes."""
 
+    def unname(self, native: Any) -> None:
+        """Let nobody find this tensor by its old name."""
+
     def constant(self, value: Value) -> Any: ...
 
     def emit(self, node: Node[Any], inputs: list[Any]) -> Any:
@@ -34,12 +37,16 @@ def write_back(graph: Graph, editor: Editor) -> None:
     stale |= {
         value: renames for value, renames in graph.retired.items() if value.native is not None
     }
-    moves = []
+    moves, ages = [], {value: age for age, value in enumerate(graph.retired)}
     for old, renames in stale.items():
         new, shape_only = _successor(graph, old)
         if new is not None:
             readers = editor.readers(old.native, shape_only)
-            moves.append((old, old.native, readers, new, renames and not shape_only))
+            outdated = old in ages and ages[old] < graph.altered.get(new, 0)
+            moves.append((old, old.native, readers, new, renames and not (shape_only or outdated)))
+    for value in graph.altered:
+        if value.native is not None:
+            editor.unname(value.native)
     for value, axes in graph.retyped.items():
         editor.retype(value, axes)
 

@@ -122,6 +122,9 @@ def find(x: Value, declared_axis: int | None) -> tuple[Prefix, Step] | Refusal |
             return found or Refusal(
                 "its constants vary along more than one axis, as a mean image does"
             )
+        channels = channel_axis(x, declared_axis, -1)
+        if affine.axes and x.rank and channels not in (None, min(affine.axes) + x.rank):
+            return found or Refusal("its constants run along another axis than the channels")
         found = prefix, _step(x, prefix, affine, declared_axis)
     if found is None and any(_leads_to_affine(reader) for reader in last.end.readers):
         return (

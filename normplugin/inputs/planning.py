@@ -87,7 +87,7 @@ def _list(inputs: Mapping[str, Value]) -> str:
     return ", ".join(map(repr, inputs)) or "none"
 
 
-def plan(name: str, x: Value, request: Request, declared_axis: int | None) -> Step:
+def plan(name: str, x: Value, request: Request, declared_axis: int | None, unbatched: bool) -> Step:
     normalization, fed, dtype = request.normalization, request.fed, dtype_name(x.dtype)
     is_identity = normalization.in_input_units() == Normalization(
         np.zeros(len(normalization.mean)), 1, 1, normalization.color
@@ -122,7 +122,9 @@ def plan(name: str, x: Value, request: Request, declared_axis: int | None) -> St
     axis = _axis(name, x, request, declared_axis, swap)
     fed_axis = axis
     if fed.layout and axis is not None and x.rank:
-        fed_axis = x.rank - 1 if fed.layout == "nhwc" else axis if axis <= 1 else 1
+        # A colour image of rank 3 has no batch axis to stay in front.
+        first = 0 if unbatched or (x.rank == 3 and normalization.color) else 1
+        fed_axis = x.rank - 1 if fed.layout == "nhwc" else axis if axis <= 1 else first
     fed_color = fed.color or (None if swap else normalization.color)
     return Step(
         "baked", normalization, dtype, fed.dtype or dtype, x.rank, axis, fed_axis, fed_color, swap

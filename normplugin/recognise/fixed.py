@@ -27,6 +27,8 @@ def arithmetic_as_affine(node: Node[ops.Elementwise]) -> Patch | None:
     x, other = node.inputs[::-1] if reflected else node.inputs
     if not other.constant or not 0 < other.constant.size <= _MAX_ELEMENTS or _dequantizes(x):
         return None
+    if other.measured:
+        return None
     c = other.constant.float64()
     match node.op.kind:
         case _ if not np.isfinite(c).all():

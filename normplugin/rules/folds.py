@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +15,13 @@ from normplugin.graph.patch import Patch, Refusal
 from normplugin.graph.tensors import DType, precision
 from normplugin.rules import movement
 
-Edits: TypeAlias = dict[Node[Any], ops.Op]
+
+class Edits(dict[Node[Any], ops.Op]):
+    """The new ops that a fold needs, and the values that it crosses on the way."""
+
+    def __init__(self) -> None:
+        self.crossed: list[Value] = []
+
 
 # How many nodes an Affine may cross, which keeps every rule's cost constant.
 _REACH = 8
@@ -34,7 +40,7 @@ def drop_identity(node: Node[Affine]) -> Patch | None:
     """1*x + 0 is x."""
     if node.op.scales or node.op.shifts or not node.op.keeps(node.input.shape):
         return None
-    return _without(node, {}, "removed, as it changes nothing", renames=False)
+    return _without(node, Edits(), "removed, as it changes nothing", renames=False)
 
 
 def fold_backward(node: Node[Affine]) -> Patch | Refusal | None:
@@ -53,14 +59,14 @@ def fold_backward(node: Node[Affine]) -> Patch | Refusal | None:
     refusal = _pull(node.input, affine, edits, _REACH)
     if refusal is None:
         return _without(node, edits, f"folded into the {_target(edits)} before it", renames=True)
-    edits = {}
+    edits = Edits()
     splits = affine.scales and affine.shifts
     if not splits or _pull(node.input, Affine(affine.scale), edits, _REACH):
         return refusal
     if _target(edits) != "layer":
         return refusal
     edits[node] = Affine(shift=affine.shift)
-    return Patch(edits, summary="scale folded into the layer before it")
+    return Patch(edits, alters=edits.crossed, summary="scale folded into the layer before it")
 
 
 def fold_forward(node: Node[Affine]) -> Patch | Refusal | None:
@@ -78,12 +84,12 @@ def fold_forward(node: Node[Affine]) -> Patch | Refusal | None:
         return Refusal("its shift is so large that a bias would lose precision")
     if refusal is None:
         return _without(node, edits, "folded into the layer after it", renames=False)
-    edits = {}
+    edits = Edits()
     splits = affine.scales and affine.shifts and affine.scale.all()
     if not splits or _push(node.output, Affine(affine.scale), edits, _REACH):
         return refusal
     edits[node] = Affine(shift=np.asarray(affine.shift / affine.scale)).compact()
-    return Patch(edits, summary="scale folded into the layer after it")
+    return Patch(edits, alters=edits.crossed, summary="scale folded into the layer after it")
 
 
 def fold_flip(node: Node[ops.Flip]) -> Patch | Refusal | None:
@@ -98,8 +104,10 @@ def _without(node: Node[Any], edits: Edits, summary: str, renames: bool) -> Patc
     x, y = node.input, node.output
     if y.pinned and (x.pinned or x.producer is None or not x.sole_reader):
         # Both names must stay visible from outside.
-        return Patch({**edits, node: ops.Identity()}, {node: [x]}, summary=summary)
-    return Patch(edits, values={y: x}, renames=renames, summary=summary)
+        return Patch(
+            {**edits, node: ops.Identity()}, {node: [x]}, alters=edits.crossed, summary=summary
+        )
+    return Patch(edits, alters=edits.crossed, values={y: x}, renames=renames, summary=summary)
 
 
 def _target(edits: Edits) -> str:
@@ -158,6 +166,7 @@ def _pull(value: Value, affine: Affine, edits: Edits, reach: int) -> Refusal | N
     op = node.op
     if not isinstance(op, (ops.Linear, ops.Norm, Affine, *movement.PASSAGES)):
         return _NO_LAYER
+    edits.crossed.append(value)
     if not value.sole_reader:
         shared = Refusal("its input is also read elsewhere")
         return shared if isinstance(op, ops.Linear | ops.Norm) else _NO_LAYER
@@ -191,6 +200,7 @@ def _push(value: Value, affine: Affine, edits: Edits, reach: int) -> Refusal | N
     """Plan for all that read ``value`` to apply ``affine`` first."""
     if value.pinned or not value.readers or not reach or len(edits) > _REACH**2:
         return _NO_LAYER
+    edits.crossed.append(value)
     for node in value.readers:
         op = edits.get(node, node.op)
         if isinstance(op, ops.Linear):
@@ -229,6 +239,7 @@ def _blocked_by(node: Node[Any], affine: Affine) -> Refusal:
 def _push_flip(value: Value, axis: int, edits: Edits, reach: int) -> bool:
     if value.pinned or not value.readers or not reach:
         return False
+    edits.crossed.append(value)
     for node in value.readers:
         op, onward, rank = node.op, axis, value.rank
         if value in node.inputs[1:] or rank is None:

@@ -5,7 +5,6 @@ Each function gives the Affine on the other side of a node, or None where there 
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 import numpy as np
@@ -137,16 +136,7 @@ def _reshaped(array: Array, source: Shape | None, target: Shape | None) -> Array
                 return compact(
                     block.reshape(_ints(target[start:other]) + (1,) * (len(target) - other))
                 )
-    return _periodic(array, source, target)
-
-
-def _periodic(array: Array, source: Shape, target: Shape) -> Array | None:
-    """Values that repeat with the length of the target's last axis, as a row of pixels does."""
-    period = target[-1] if target else None
-    if varying_axes(array) != {-1} or not isinstance(period, int) or array.size % period:
-        return None
-    rows = array.reshape(-1, period)
-    return rows[0] if (rows == rows[0]).all() and math.prod(array.shape) == source[-1] else None
+    return None
 
 
 def _ints(shape: Shape) -> tuple[int, ...]:
