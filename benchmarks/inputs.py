@@ -14,7 +14,7 @@ from normplugin.timing import race
 from normplugin.verification import difference
 from ov_normplugin.document import OpenVinoDocument
 
-MODELS = ("ocr_cls", "levit", "resnet50")
+MODELS = ("ocr_cls", "convnext_dynamo", "resnet50")
 NUMBERS = Normalization.preset("imagenet")
 MEAN, STD = np.float32(NUMBERS.in_input_units().mean), np.float32(NUMBERS.in_input_units().std)
 COLUMNS = ("bare", "original", "baked", "NumPy", "OpenCV", "PrePostProcessor")

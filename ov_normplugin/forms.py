@@ -37,7 +37,8 @@ _PLAIN = [Choice(as_it_was), Choice(native.bare_op), Choice(primitives)]
 TABLE: Table = {
     **PLACES,
     "affine": [
-        Choice(fixed.before_transpose, _after_new_transpose),
+        Choice(fixed.before_transpose, lambda node: _after_new_transpose(node) and is_static(node)),
+        Choice(fixed.after_narrow_transpose, _after_new_transpose),
         Choice(as_it_was),
         Choice(fixed.mul_add),
     ],

@@ -51,6 +51,18 @@ def before_transpose(node: Node[ops.Affine]) -> Term | None:
     return _arithmetic(Term(transpose.input), moved[0]).apply(transpose.op) if moved else None
 
 
+def after_narrow_transpose(node: Node[ops.Affine]) -> Term | None:
+    """as Mul and Add, after the bytes change layout
+
+    A quarter of the data moves, and the Cast fuses with the arithmetic.
+    """
+    transpose = node.input.produced_by(ops.Transpose)
+    cast = transpose.input.produced_by(ops.Cast) if transpose else None
+    if not (transpose and cast and node.input.sole_reader and transpose.input.sole_reader):
+        return None
+    return _arithmetic(Term(cast.input).apply(transpose.op).apply(cast.op), node.op)
+
+
 def batch_norm(node: Node[ops.Affine]) -> Term | None:
     """as BatchNormalization"""
     x, affine = node.input, node.op.compact()
