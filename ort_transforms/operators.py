@@ -179,8 +179,7 @@ def _convolution(call: Call) -> Meaning:
     if filters is None or rank is None or rank < 3:
         return None
     padded = _pads(call, filters.constant.shape[2:] if filters.constant else (2,))
-    strided = math.prod(call.get("strides", ())) > 1
-    op = layers.convolution(filters, rank, call.get("group", 1), transposed, padded, strided)
+    op = layers.convolution(filters, rank, call.get("group", 1), transposed, padded)
     return _linear(call, op)
 
 

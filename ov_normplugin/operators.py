@@ -144,7 +144,7 @@ def _convolution(call: Call) -> Meaning:
     groups = filters.size(0) or 1 if grouped else 1
     transposed = call.kind.endswith("BackpropData")
     padded = call.pads(map(filters.size, range(-len(strides), 0)))
-    op = layers.convolution(filters, len(strides) + 2, groups, transposed, padded, max(strides) > 1)
+    op = layers.convolution(filters, len(strides) + 2, groups, transposed, padded)
     return op, [call.x, *(value for value in call.inputs[1:] if not value.constant)]
 
 

@@ -16,19 +16,16 @@ def _foldable(value: Value) -> Constant | None:
 
 
 def convolution(
-    filters: Value, rank: int, groups: int, transposed: bool, padded: bool, strided: bool
+    filters: Value, rank: int, groups: int, transposed: bool, padded: bool
 ) -> ops.Linear:
     """``rank`` is the data's. Filters are [outputs, inputs, ...], or the reverse if transposed."""
-    constant, weights, kernel = _foldable(filters), None, 2
+    constant, weights = _foldable(filters), None
     if constant:
         kernel, width = math.prod(constant.shape[2 - rank :]), constant.shape[1 - rank]
         height, rest = divmod(constant.size, max(groups, 1) * width * kernel)
         weights = None if rest else Weights(constant, (groups, height, width, kernel), transposed)
     border = transposed or padded
-    pointwise = kernel == 1 and not border and not strided
-    return ops.Linear(
-        weights, 1 - rank, 1 - rank, convolution=True, border=border, pointwise=pointwise
-    )
+    return ops.Linear(weights, 1 - rank, 1 - rank, convolution=True, border=border)
 
 
 def matrix_weights(matrix: Value, inputs_first: bool) -> Weights | None:

@@ -83,7 +83,6 @@ class Linear(Op):
     takes_bias: bool = False
     convolution: bool = False
     border: bool = False
-    pointwise: bool = False
     gain: float = 1
     weights_slot: int = 1
 
