@@ -5,7 +5,7 @@ import sys
 from functools import partial
 
 from benchmarks import models
-from normplugin import jobs, tuning
+from normplugin import jobs, profiling
 from normplugin.forms import groups, parameters
 from normplugin.timing import race
 from normplugin.verification import difference
@@ -31,7 +31,7 @@ def by_peer(peer, path):
 def candidates(load, path):
     documents = {name: load(path) for name in ("original", "normplugin", "limit")}
     report = jobs.optimize(documents["normplugin"])
-    tuning.strip(documents["limit"])
+    profiling.strip(documents["limit"])
     documents |= {peer: load(file) for peer in PEERS if (file := by_peer(peer, path))}
     if load is OpenVinoDocument and any(c.what == "group norm" for c in report.changes):
         documents["moments"] = load(path)

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeAlias, TypeVar
 
@@ -137,26 +136,3 @@ class Document(ABC, Generic[ModelT]):
     @abstractmethod
     def runner(self, optimized: bool = True) -> Runner:
         """Run on the CPU at full precision, with or without the runtime's own optimizations."""
-
-
-@contextmanager
-def explained() -> Iterator[None]:
-    """A damaged model can fail anywhere, in any way. Callers still get the one exception family."""
-    try:
-        yield
-    except NormpluginError:
-        raise
-    except (MemoryError, OSError) as error:
-        raise NormpluginError(f"{first_line(error)}; check the free memory and disk") from error
-    except Exception as error:
-        raise NormpluginError(
-            f"the model is invalid, or normplugin has a bug ({type(error).__name__}: "
-            f"{first_line(error)}); export it again, and report this if its runtime loads it"
-        ) from error
-
-
-def first_line(error: BaseException, limit: int = 240) -> str:
-    """The telling part of a runtime's long message."""
-    lines = [line.strip() for line in str(error).splitlines() if line.strip()]
-    telling = [line for line in lines if not line.startswith(("Exception from", "Check '"))]
-    return " ".join(telling or lines or [type(error).__name__])[:limit]

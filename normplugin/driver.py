@@ -7,11 +7,11 @@ from collections.abc import Callable
 from typing import Any
 
 from normplugin.graph import ops
-from normplugin.graph.kinds import kind_of
 from normplugin.graph.nodes import Graph, Node
 from normplugin.graph.patch import Patch, Refusal, apply
 from normplugin.report import Entry, Report
 from normplugin.rules import folds
+from normplugin.wording import describe, why_not_fixed
 
 Rule = Callable[[Node[Any]], Patch | Refusal | None]
 
@@ -63,24 +63,3 @@ def _sweep(
             if refusal := folds.most_telling(refusals):
                 left[node] = refusal
     return left
-
-
-def describe(node: Node[Any]) -> str:
-    match node.op:
-        case ops.Norm():
-            return f"{kind_of(node).replace('_', ' ')} norm"
-        case ops.Activation(kind):
-            return kind.replace("_", "-")
-        case ops.Flip():
-            return "channel swap"
-    return "BatchNorm" if "batchnorm" in node.spelling else "scale or shift"
-
-
-def why_not_fixed(node: Node[ops.BatchNorm]) -> str:
-    if node.op.training or node.has_extra_outputs:
-        return "it is in training mode, and uses the statistics of each batch"
-    if not all(value.constant for value in node.inputs[1:]):
-        return "its parameters can change at run time"
-    if node.input.rank is None:
-        return "the rank of its input is unknown"
-    return "its statistics do not give a finite scale"

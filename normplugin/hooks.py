@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
+from normplugin.errors import explained
 from normplugin.report import printable
 
 if TYPE_CHECKING:
@@ -44,8 +45,6 @@ class Hook:
 
     def rewritten(self, load: Callable[[], DocumentT]) -> DocumentT | None:
         """None means that the original is to be used."""
-        from normplugin.document import explained
-
         try:
             with explained():
                 document = load()

@@ -13,10 +13,11 @@ from normplugin.graph.kinds import KINDS, kind_of
 from normplugin.graph.nodes import Graph, Node, Value
 from normplugin.graph.patch import Refusal
 from normplugin.graph.tensors import dtype_name, is_float
-from normplugin.inputs import extraction
 from normplugin.inputs.channels import channel_axis
+from normplugin.inputs.prefix import find_prefix
 from normplugin.inputs.record import Step, layout_name
 from normplugin.report import Report, printable, section
+from normplugin.wording import numbers
 
 FORMAT = 1
 # Beyond this many lines a section is cut short, so that a large model fits a screen.
@@ -113,7 +114,7 @@ def _input(x: Value, step: Step | None, declared_axis: int | None) -> dict[str, 
         "record": step.as_json() if step else None,
         "normalization": None,
     }
-    found = None if step else extraction.find(x, declared_axis)
+    found = None if step else find_prefix(x, declared_axis)
     if inside := step or (found[1] if isinstance(found, tuple) else None):
         plain, rescale = inside.normalization.in_input_units(), inside.normalization.rescale or 1
         facts["normalization"] = {"mean": plain.mean, "std": plain.std, "color": plain.color}
@@ -121,7 +122,7 @@ def _input(x: Value, step: Step | None, declared_axis: int | None) -> dict[str, 
             facts["dtype"] == "u8" or rescale < 0.01 or max(map(abs, plain.mean + plain.std)) > 20
         )
         state = inside.state if step else "found in the graph"
-        what = f"{state}: {jobs.numbers(inside.normalization)}"
+        what = f"{state}: {numbers(inside.normalization)}"
         facts["advice"] = f"feed raw values{' in 0..255' * pixels}; {what}"
     elif isinstance(found, Refusal):
         facts["advice"] = f"it is scaled or shifted inside, but {found.reason}"

@@ -16,9 +16,11 @@ from normplugin.graph.ops import Affine
 from normplugin.graph.patch import Refusal
 from normplugin.inputs import baking, extraction, planning
 from normplugin.inputs.planning import PerInput
+from normplugin.inputs.prefix import find_prefix
 from normplugin.inputs.record import Step
 from normplugin.normalization import InputFormat, Normalization, check_choice
 from normplugin.report import Entry, Report
+from normplugin.wording import numbers, summary
 
 
 @dataclass(frozen=True)
@@ -91,7 +93,7 @@ def bake(document: Document[Any], order: BakeOrder) -> Report:
                 f"The model's colour order is assumed to be {step.normalization.color}; "
                 "--model-color says otherwise."
             )
-        found = extraction.find(x, declared)
+        found = find_prefix(x, declared)
         if isinstance(found, tuple) and (step.affine().scales or step.affine().shifts):
             report.notes.append(
                 f"Warning: input {name!r} already starts with a normalization "
@@ -118,7 +120,7 @@ def extract(document: Document[Any], one_scale: bool = False) -> tuple[Report, d
         if name in recorded:
             step = recorded.pop(name)
         elif isinstance(
-            found := extraction.find(main.inputs[name], document.declared_channel_axis(name)), tuple
+            found := find_prefix(main.inputs[name], document.declared_channel_axis(name)), tuple
         ):
             prefix, step = found
         else:
@@ -173,19 +175,3 @@ def _editable(document: Document[Any]) -> list[Graph]:
     if document.obstacle:
         raise NormpluginError(f"cannot rewrite this model: {document.obstacle}; export it without")
     return document.graphs()
-
-
-def numbers(normalization: Normalization) -> str:
-    def listed(values: tuple[float, ...]) -> str:
-        return ", ".join(f"{value:.7g}" for value in values[:8]) + ", ..." * (len(values) > 8)
-
-    rescale, color = normalization.rescale, normalization.color
-    parts = [] if rescale in (None, 1) else [f"rescale 1/{1 / (rescale or 1):.6g}"]
-    parts += [f"mean [{listed(normalization.mean)}]", f"std [{listed(normalization.std)}]"]
-    return ", ".join(parts) + (f" in {color} order" if color else "")
-
-
-def summary(step: Step) -> str:
-    fed = filter(None, (step.fed_dtype, step.fed.layout, step.fed_color))
-    swap = ", channels swapped" * step.swap
-    return f"fed {' '.join(fed)}{swap}, {numbers(step.normalization)}"

@@ -8,16 +8,17 @@ from pathlib import Path
 
 import numpy as np
 
-from normplugin.document import Feeds, Runner, first_line
-from normplugin.errors import NormpluginError
+from normplugin.document import Feeds, Runner
+from normplugin.errors import NormpluginError, first_line
 from normplugin.graph import ops
 from normplugin.graph.nodes import Value
 from normplugin.graph.tensors import Array, count, is_float
 from normplugin.inputs.channels import channel_axis, first_convolution
-from normplugin.inputs.planning import default_input, shape_text
+from normplugin.inputs.planning import default_input
 from normplugin.inputs.record import Step
 from normplugin.normalization import check_choice
 from normplugin.sniff import open_problem
+from normplugin.wording import shape_text
 
 Shapes = Mapping[str | None, Sequence[int]]
 

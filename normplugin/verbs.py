@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic
 
 from normplugin import jobs
-from normplugin.document import Document, ModelT, explained
-from normplugin.errors import NormpluginError
+from normplugin.document import Document, ModelT
+from normplugin.errors import NormpluginError, explained
 from normplugin.inputs.planning import PerInput
 from normplugin.inputs.record import Step
 from normplugin.normalization import InputFormat, Normalization

@@ -11,11 +11,12 @@ from typing import Any
 import numpy as np
 
 from normplugin import jobs
-from normplugin.document import Document, Feeds, Runner, first_line
-from normplugin.errors import NormpluginError
+from normplugin.document import Document, Feeds, Runner
+from normplugin.errors import first_line
 from normplugin.graph import ops
 from normplugin.graph.tensors import F32, SMALL, Array, dtype_name, dtype_named, is_float, precision
 from normplugin.inputs.record import Step
+from normplugin.pairing import Side, applied, pair_up
 from normplugin.probes import SPREADS, CannotRun, Probes, Shapes, find_probes
 from normplugin.report import printable
 
@@ -71,51 +72,6 @@ def difference(expected: Any, actual: Any) -> float:
         return np.inf
     gap = np.abs(expected[finite] - actual[finite]).max(initial=0)
     return float(gap / np.abs(expected[finite]).max(initial=1e-30))
-
-
-class Side:
-    """One of the two models. ``pending`` are the steps that we apply for it."""
-
-    def __init__(self, document: Document[Any]) -> None:
-        self.document, self.graphs, self.steps = document, document.lift(), document.steps
-        self.inputs = self.graphs[0].inputs
-        for name, step in self.steps.items():
-            step.check(name, self.inputs.get(name))
-        self.pending: dict[str, Step] = {}
-
-    def runner(self, document: Document[Any] | None = None) -> Runner:
-        run = (document or self.document).runner()
-        return lambda feeds: run(self.adapt(feeds))
-
-    def adapt(self, feeds: Feeds) -> dict[str, Array]:
-        return _applied(self.pending, feeds)
-
-
-def pair_up(original: Side, rewritten: Side, taken: Mapping[str, Step] | None = None) -> Side:
-    """Let the records say who normalizes for whom. Gives the side that takes the raw input."""
-    if original.inputs.keys() != rewritten.inputs.keys():
-        names = [", ".join(map(repr, side.inputs)) for side in (original, rewritten)]
-        raise NormpluginError(f"the models have different inputs, {names[0]} against {names[1]}")
-    for side, other in ((original, rewritten), (rewritten, original)):
-        own = {name for name, step in side.steps.items() if step.state == "baked"}
-        baked = {name: step for name, step in other.steps.items() if step.state == "baked"}
-        side.pending = {name: step for name, step in baked.items() if name not in own}
-    for name, x in original.inputs.items():
-        both = [side.steps.get(name) for side in (original, rewritten)]
-        if len({step.fed for step in both if step and step.state == "baked"}) > 1:
-            raise NormpluginError(
-                f"the models are baked to be fed differently at input {name!r}; "
-                "compare baked models with their original"
-            )
-        adapted = name in {**original.pending, **rewritten.pending, **(taken or {})}
-        types = {dtype_name(x.dtype), dtype_name(rewritten.inputs[name].dtype)} - {None}
-        if not adapted and len(types) > 1:
-            raise NormpluginError(
-                f"the models take different types at input {name!r}, and no record says how to "
-                "convert; compare baked models with their original"
-            )
-    rewritten.pending |= taken or {}
-    return rewritten if original.pending else original
 
 
 def verify(
@@ -238,15 +194,11 @@ class _Comparison:
             return np.asarray(x * (1 + size * rng.integers(-2, 3, x.shape)), x.dtype)
 
         def outputs(size: float) -> dict[str, Any]:
-            adapted = _applied(steps, {name: nudge(x, size) for name, x in feeds.items()})
+            adapted = applied(steps, {name: nudge(x, size) for name, x in feeds.items()})
             return run({name: nudge(x, size) for name, x in adapted.items()})
 
         still, nudged = outputs(0), [outputs(self._rounding) for _ in range(_NUDGES)]
         return {name: max(difference(y, ys[name]) for ys in nudged) for name, y in still.items()}
-
-
-def _applied(steps: Mapping[str, Step], feeds: Feeds) -> dict[str, Array]:
-    return {name: steps[name].apply(x) if name in steps else x for name, x in feeds.items()}
 
 
 def _unrunnable(error: Exception) -> CannotRun:

@@ -12,21 +12,18 @@ from pathlib import Path
 from typing import Any
 
 import onnx
-import onnx.inliner
 import onnx_ir as ir
 
-from normplugin.document import Document, Runner, first_line
+from normplugin.document import Document, Runner
 from normplugin.errors import NormpluginError
 from normplugin.forms import Table
 from normplugin.graph.nodes import Graph
+from normplugin.graph.weights import IN_MEMORY_LIMIT
 from normplugin.inputs.record import KEY, Step
-from ort_transforms import facts, forms, opsets, storage
+from ort_transforms import facts, forms, loading, opsets, storage
 from ort_transforms.builder import Names
 from ort_transforms.lift import Lifter, opset_of
 from ort_transforms.write import OnnxEditor
-
-# New weights up to this size reach a session in memory, and larger ones through a file.
-_IN_MEMORY_LIMIT = 256 << 20
 
 
 @dataclass(frozen=True)
@@ -63,19 +60,10 @@ class OnnxDocument(Document[Any]):
         if proto.training_info:
             self.obstacle = "it holds training information, which may change its weights"
         self._original = proto
-        self._open(_inlined(proto, everything=False))
+        self._open(loading.inlined(proto, everything=False))
 
     def _open(self, proto: onnx.ModelProto) -> None:
-        self._proto = proto
-        try:
-            self._ir = ir.serde.deserialize_model(proto)
-            sparse = {tensor.values.name for tensor in proto.graph.sparse_initializer}
-            _check_defined(self._ir.graph, sparse)
-            if not _is_sorted(self._ir.graph):
-                self._ir.graph.sort()
-        except (ir.serde.SerdeError, ValueError, RecursionError) as error:
-            cause = first_line(error.__cause__ or error)
-            raise NormpluginError(f"the graph is invalid: {cause}; export it again") from error
+        self._proto, self._ir = proto, loading.deserialize(proto)
         self._data.adopt(self._ir)
 
     def weight_files(self) -> list[Path]:
@@ -103,7 +91,7 @@ class OnnxDocument(Document[Any]):
         if opset is None:
             return set(keep)
         opsets.check(opset)
-        self._open(_inlined(self._proto, everything=True))
+        self._open(loading.inlined(self._proto, everything=True))
         return {kind for kind in keep if opsets.survives(kind, opset_of(self._ir), opset)}
 
     def convert(self, opset: int) -> None:
@@ -160,7 +148,7 @@ class OnnxDocument(Document[Any]):
         if self.path and not self.changed:
             return Payload(os.fspath(self.path))
         paths = {location: path.resolve() for location, path in self._data.paths.items()}
-        if self._bytes_inside() > (_IN_MEMORY_LIMIT if paths else storage.INLINE_LIMIT):
+        if self._bytes_inside() > (IN_MEMORY_LIMIT if paths else storage.INLINE_LIMIT):
             scratch = tempfile.TemporaryDirectory(prefix="normplugin-", ignore_cleanup_errors=True)
             self.dump(file := Path(scratch.name, "model.onnx"))
             return Payload(os.fspath(file), scratch=scratch)
@@ -200,45 +188,6 @@ class OnnxDocument(Document[Any]):
         return proto
 
 
-def _check_defined(graph: ir.Graph, sparse: Collection[str]) -> None:
-    for node in graph:
-        for value in node.inputs:
-            if value is not None and value.graph is None and value.name not in sparse:
-                raise ValueError(f"nothing computes {value.name!r}")
-
-
 def _stamp(path: Path) -> tuple[int, int] | None:
     """Tells whether a file is still the one that was read."""
     return (path.stat().st_ino, path.stat().st_mtime_ns) if path.exists() else None
-
-
-def _is_sorted(graph: ir.Graph) -> bool:
-    seen: set[ir.Node | None] = {None}
-    for node in graph.all_nodes():
-        if not all(value is None or value.producer() in seen for value in node.inputs):
-            return False
-        seen.add(node)
-    return True
-
-
-def _inlined(proto: onnx.ModelProto, everything: bool) -> onnx.ModelProto:
-    """A function's parameters are its caller's constants, so one that holds a norm is inlined."""
-    chosen: dict[tuple[str, str], None] = {}
-    for _ in proto.functions:
-        before = len(chosen)
-        for function in proto.functions:
-            calls = ((node.domain, node.op_type) for node in function.node)
-            if everything or any(
-                c in chosen or c[1].endswith(("Normalization", "Sqrt")) for c in calls
-            ):
-                chosen[function.domain, function.name] = None
-        if len(chosen) == before:
-            break
-    if not chosen:
-        return proto
-    try:
-        return onnx.inliner.inline_selected_functions(proto, list(chosen))
-    except (RuntimeError, onnx.checker.ValidationError) as error:
-        raise NormpluginError(
-            f"a function is invalid: {first_line(error)}; export it again"
-        ) from error

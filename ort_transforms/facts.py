@@ -13,9 +13,9 @@ from onnx import helper
 
 from normplugin.graph.shapes import Partial
 from normplugin.graph.tensors import DType
+from ort_transforms.operators import STANDARD_DOMAINS
 
 Fact: TypeAlias = tuple[DType | None, Partial]
-_STANDARD = ("", "ai.onnx")
 
 
 def infer(proto: onnx.ModelProto) -> dict[str, Fact]:
@@ -72,7 +72,7 @@ def _without_weights(proto: onnx.ModelProto) -> onnx.ModelProto:
 
 
 def _is_standard(node: onnx.NodeProto) -> bool:
-    return node.domain in _STANDARD and onnx.defs.has(node.op_type)
+    return node.domain in STANDARD_DOMAINS and onnx.defs.has(node.op_type)
 
 
 def _graphs(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:

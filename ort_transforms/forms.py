@@ -5,13 +5,17 @@ from __future__ import annotations
 from typing import Any
 
 from normplugin.forms import Choice, Table, as_it_was, fixed, groups, native, only_when_tuned
-from normplugin.forms.conditions import follows_convolution, is_f32, is_group_normalization
+from normplugin.forms.conditions import (
+    follows_convolution,
+    is_f32,
+    is_group_normalization,
+    of_single_values,
+)
 from normplugin.forms.parameters import PLACES, in_the_norm, into_next_layer
 from normplugin.forms.primitives import primitives
 from normplugin.forms.response import by_rows
 from normplugin.graph.kinds import kind_of, parameter_axes, reduced_axes
 from normplugin.graph.nodes import Node
-from normplugin.graph.tensors import count
 
 
 def _blocked(node: Node[Any]) -> bool:
@@ -29,11 +33,6 @@ def _spelled_out(node: Node[Any]) -> bool:
     along = parameter_axes(node.op)
     fits = along <= reduced_axes(node) or kind_of(node) == "instance"
     return is_f32(node) and fits and (node.dirty or not node.op.operator)
-
-
-def _of_single_values(node: Node[Any]) -> bool:
-    """They have no variance, so an operator's rounding would be all that is left."""
-    return bool(node.op.groups) and count((node.input.shape or ())[1:]) == node.op.groups
 
 
 def table(opset: int) -> Table:
@@ -59,7 +58,7 @@ def table(opset: int) -> Table:
         ],
         "group as instance": [Choice(groups.reshaped_instance)],
         "group": [
-            Choice(primitives, _of_single_values),
+            Choice(primitives, of_single_values),
             *[Choice(groups.layer_then_depthwise, _blocked)] * (opset >= 17),
             Choice(groups.instance_then_depthwise, _blocked),
             Choice(groups.moments, only_when_tuned),

@@ -67,16 +67,14 @@ class Lifter:
             if (tensor := _constant_tensor(call)) is not None:
                 values[node.outputs[0]] = self._constant(tensor, node.outputs[0])
                 continue
-            op, inputs = translate(call)
+            meaning = translate(call)
             for attribute in node.attributes.values():
                 if attribute.type == ir.AttributeType.GRAPH and not attribute.is_ref():
                     self._scope(attribute.as_graph(), pin)
-                    op = ops.Opaque(random=True)
+                    meaning = ops.Opaque(random=True)
             outputs = [self._value(source) for source in node.outputs]
-            if isinstance(op, ops.Linear) and op.weights and outputs[0].dtype is None:
-                outputs[0].dtype = next(v.dtype for v in call.inputs if v and v.constant)
             name = node.name or node.outputs[0].name or ""
-            lift_node(graph, (op, inputs), call.given, outputs, name, node)
+            lift_node(graph, meaning, call.given, outputs, name, node)
             values.update(zip(node.outputs, outputs, strict=True))
         for source in native.outputs:
             pin(source)

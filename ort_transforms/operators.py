@@ -5,18 +5,17 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import onnx_ir as ir
 
 from normplugin.graph import layers, ops
+from normplugin.graph.lifting import Meaning
 from normplugin.graph.nodes import Value
 from normplugin.graph.tensors import F32, along, is_float, tiniest
 
-# An op alone reads just the first input.
-Meaning: TypeAlias = ops.Op | tuple[ops.Op, list[Value]] | None
-
+STANDARD_DOMAINS = ("", "ai.onnx")
 ELEMENTWISE = {
     name: name.lower()
     for name in "Add Sub Mul Div Pow Min Max Sqrt Neg Abs Reciprocal Erf Tanh Sigmoid".split()  # noqa: SIM905
@@ -43,7 +42,7 @@ class Call:
     @property
     def is_standard(self) -> bool:
         refers = any(attribute.is_ref() for attribute in self.node.attributes.values())
-        return self.node.domain in ("", "ai.onnx") and not refers
+        return self.node.domain in STANDARD_DOMAINS and not refers
 
     @property
     def x(self) -> Value:
@@ -71,18 +70,16 @@ class Call:
         return self.get(name, default) if value is None else value.number()
 
 
-def translate(call: Call) -> tuple[ops.Op, list[Value]]:
+def translate(call: Call) -> Meaning:
     name = call.node.op_type
     table = (
         _STANDARD if call.is_standard else _CONTRIB if call.node.domain == "com.microsoft" else {}
     )
     meaning = table[name](call) if name in table and call.input(0) and call.node.outputs else None
-    if meaning is None:
-        return ops.Opaque(name.startswith(_RANDOM), name.endswith("Normalization")), call.given
-    return meaning if isinstance(meaning, tuple) else (meaning, [call.x])
+    return meaning or ops.Opaque(name.startswith(_RANDOM), name.endswith("Normalization"))
 
 
-def _elementwise(call: Call) -> Meaning:
+def _elementwise(call: Call) -> Meaning | None:
     kind = ELEMENTWISE.get(call.node.op_type, "add")
     operands = 2 if kind in ("add", "sub", "mul", "div", "pow", "min", "max") else 1
     # Before opset 7, "axis" aligned the second operand some other way.
@@ -91,7 +88,7 @@ def _elementwise(call: Call) -> Meaning:
     return ops.Elementwise(kind), call.given
 
 
-def _reduce(call: Call) -> Meaning:
+def _reduce(call: Call) -> Meaning | None:
     axes = call.ints(1, "axes", ())
     if axes == () and call.x.rank is not None and not call.get("noop_with_empty_axes"):
         axes = tuple(range(call.x.rank))
@@ -99,7 +96,7 @@ def _reduce(call: Call) -> Meaning:
     return ops.Reduce(kind, axes, bool(call.get("keepdims", 1))) if axes else None
 
 
-def _global_pool(call: Call) -> Meaning:
+def _global_pool(call: Call) -> Meaning | None:
     kind = "max" if "Max" in call.node.op_type else "mean"
     return ops.Reduce(kind, tuple(range(2, call.x.rank))) if call.x.rank else None
 
@@ -109,7 +106,7 @@ def _pads(call: Call, kernel: tuple[int, ...]) -> bool:
     return automatic or any(call.get("pads", ()))
 
 
-def _pool(call: Call) -> Meaning:
+def _pool(call: Call) -> Meaning | None:
     kernel = call.get("kernel_shape", ())
     if call.node.op_type == "MaxPool":
         return ops.Pool("max_pool", len(kernel))
@@ -117,7 +114,7 @@ def _pool(call: Call) -> Meaning:
     return ops.Pool("average_pool", len(kernel), bool(border))
 
 
-def _pad(call: Call) -> Meaning:
+def _pad(call: Call) -> Meaning | None:
     pads = call.ints(1, "pads")
     axes = pads and call.ints(3, default=range(len(pads) // 2))
     fills = call.get("mode", "constant") == "constant"
@@ -131,7 +128,7 @@ def _pad(call: Call) -> Meaning:
     return ops.Pad(tuple(axis + (call.x.rank or 0) * (axis < 0) for axis in padded), fills)
 
 
-def _slice(call: Call) -> Meaning:
+def _slice(call: Call) -> Meaning | None:
     starts, ends = call.ints(1, "starts"), call.ints(2, "ends")
     axes = starts and call.ints(3, "axes", range(len(starts)))
     steps = starts and call.ints(4, default=[1] * len(starts))
@@ -140,30 +137,30 @@ def _slice(call: Call) -> Meaning:
     return ops.Slice(tuple(zip(axes, map(slice, starts, ends, steps), strict=False)))
 
 
-def _clip(call: Call) -> Meaning:
+def _clip(call: Call) -> Meaning | None:
     low, high = call.number(1, "min", -np.inf), call.number(2, "max", np.inf)
     return None if low is None or high is None else ops.Clip(low, high)
 
 
-def _reshape(call: Call) -> Meaning:
+def _reshape(call: Call) -> Meaning | None:
     how: Any = "exact" if call.get("allowzero") else "target"
     return (ops.Reshape(how), call.given) if len(call.given) == 2 else None
 
 
-def _squeeze(call: Call) -> Meaning:
+def _squeeze(call: Call) -> Meaning | None:
     how: Any = call.node.op_type.lower()
     axes = call.ints(1, "axes")
     return ops.Reshape(how, axes) if axes else None
 
 
-def _cast(call: Call) -> Meaning:
+def _cast(call: Call) -> Meaning | None:
     if like := call.input(1):
         return None if like.dtype is None else ops.Cast(like.dtype)
     to = call.get("to")
     return ops.Cast(ir.DataType(to).numpy()) if isinstance(to, int) and to else None
 
 
-def _linear(call: Call, op: ops.Linear, bias_gain: float = 1) -> Meaning:
+def _linear(call: Call, op: ops.Linear, bias_gain: float = 1) -> Meaning | None:
     """Parameters that are not constants stay among the inputs."""
     bias = call.input(2)
     if bias and bias.constant:
@@ -173,7 +170,7 @@ def _linear(call: Call, op: ops.Linear, bias_gain: float = 1) -> Meaning:
     return op, [call.x, *(value for value in call.given[1:] if not value.constant)]
 
 
-def _convolution(call: Call) -> Meaning:
+def _convolution(call: Call) -> Meaning | None:
     filters, transposed = call.input(1), call.node.op_type == "ConvTranspose"
     rank = filters.rank or call.x.rank if filters else None
     if filters is None or rank is None or rank < 3:
@@ -183,18 +180,18 @@ def _convolution(call: Call) -> Meaning:
     return _linear(call, op)
 
 
-def _gemm(call: Call) -> Meaning:
+def _gemm(call: Call) -> Meaning | None:
     matrix = call.input(1)
     weights = layers.matrix_weights(matrix, not call.get("transB")) if matrix else None
     op = ops.Linear(weights, -2 if call.get("transA") else -1, -1, gain=call.get("alpha", 1.0))
     return _linear(call, op, call.get("beta", 1.0))
 
 
-def _image_scaler(call: Call) -> Meaning:
+def _image_scaler(call: Call) -> Meaning | None:
     return ops.Affine(np.array(float(call.get("scale", 1))), along(call.get("bias", [0.0]), -3))
 
 
-def _batch_norm(call: Call) -> Meaning:
+def _batch_norm(call: Call) -> Meaning | None:
     if call.opset < 7:
         training = not call.get("is_test")
     else:
@@ -207,10 +204,9 @@ def _batch_norm(call: Call) -> Meaning:
 
 def _norm(
     call: Call, axes: Any, roles: tuple[str, ...] = ("scale", "bias"), **fields: Any
-) -> Meaning:
+) -> Meaning | None:
     extras = tuple(role for role, value in zip(roles, call.inputs[1:], strict=False) if value)
-    if axes is not None and call.x.rank:
-        axes = tuple(sorted(axis % call.x.rank for axis in axes))
+    axes = None if axes is None else call.x.axes(axes)
     fields.setdefault("epsilon", call.get("epsilon", _EPSILON))
     op = ops.Norm(axes, extras=extras, operator=call.node.op_type, **fields)
     return op, call.given[: len(extras) + 1]
@@ -220,7 +216,7 @@ def _spatial(call: Call) -> range | None:
     return range(2, call.x.rank) if call.x.rank else None
 
 
-def _layer_norm(call: Call) -> Meaning:
+def _layer_norm(call: Call) -> Meaning | None:
     axis, rank = call.get("axis", -1), call.x.rank
     if axis >= 0 and rank is None:
         return None  # The scale may broadcast, so that its rank does not tell.
@@ -228,31 +224,31 @@ def _layer_norm(call: Call) -> Meaning:
     return _norm(call, axes, centred=call.node.op_type == "LayerNormalization")
 
 
-def _group_norm(call: Call) -> Meaning:
+def _group_norm(call: Call) -> Meaning | None:
     per = "group" if call.opset < 21 else "channel"
     return _norm(call, _spatial(call), groups=call.get("num_groups"), per=per)
 
 
-def _lp_norm(call: Call) -> Meaning:
+def _lp_norm(call: Call) -> Meaning | None:
     # A vector of zeros stays one.
     floor = tiniest(F32) if is_float(call.x.dtype) else 0
     fields = {"centred": False, "lp": call.get("p", 2), "guard": "floor", "epsilon": floor}
     return _norm(call, [call.get("axis", -1)], (), **fields)
 
 
-def _mean_variance_norm(call: Call) -> Meaning:
+def _mean_variance_norm(call: Call) -> Meaning | None:
     axes = call.get("axes", (0, 2, 3)) or range(call.x.rank or 0)
     epsilon = call.get("epsilon", 1e-9)
     return _norm(call, axes, (), guard="outside", epsilon=epsilon) if axes else None
 
 
-def _skip_norm(call: Call) -> Meaning:
+def _skip_norm(call: Call) -> Meaning | None:
     centred = "Simplified" not in call.node.op_type
     roles = ("skip", "scale", *["bias"] * centred, "skip_bias")
     return _norm(call, [-1], roles, centred=centred, epsilon=call.get("epsilon", 1e-12))
 
 
-def _contrib_group_norm(call: Call) -> Meaning:
+def _contrib_group_norm(call: Call) -> Meaning | None:
     last, skips = call.get("channels_last", 1), call.node.op_type == "SkipGroupNorm"
     fields = {"groups": call.get("groups"), "then_silu": bool(call.get("activation"))}
     axes, channel = ((1, 2), 3) if last else ((2, 3), 1)
@@ -261,16 +257,16 @@ def _contrib_group_norm(call: Call) -> Meaning:
     return (replace(meaning[0], fused_with="a skip connection"), call.given) if skips else meaning
 
 
-def _embedding_norm(call: Call) -> Meaning:
+def _embedding_norm(call: Call) -> Meaning | None:
     epsilon, name = call.get("epsilon", 1e-12), call.node.op_type
     return ops.Norm((-1,), epsilon, operator=name, fused_with="embeddings"), call.given
 
 
-def _matmul(call: Call) -> Meaning:
+def _matmul(call: Call) -> Meaning | None:
     return layers.matrix_product(call.x, call.given[1]) if len(call.given) == 2 else None
 
 
-_STANDARD: dict[str, Callable[[Call], Meaning]] = {
+_STANDARD: dict[str, Callable[[Call], Meaning | None]] = {
     **dict.fromkeys([*ELEMENTWISE, "Sum"], _elementwise),
     **dict.fromkeys(REDUCTIONS, _reduce),
     **dict.fromkeys(["GlobalAveragePool", "GlobalMaxPool"], _global_pool),
@@ -309,7 +305,7 @@ _STANDARD: dict[str, Callable[[Call], Meaning]] = {
     "Range": lambda c: (ops.Range(), c.given),
     "Shape": lambda c: ops.ShapeOf(c.get("start", 0), c.get("end")),
 }
-_CONTRIB: dict[str, Callable[[Call], Meaning]] = {
+_CONTRIB: dict[str, Callable[[Call], Meaning | None]] = {
     "SkipLayerNormalization": _skip_norm,
     "SkipSimplifiedLayerNormalization": _skip_norm,
     "GroupNorm": _contrib_group_norm,

@@ -8,16 +8,15 @@ import onnx
 import onnx.inliner
 import onnx_ir as ir
 
-from normplugin.document import first_line
-from normplugin.errors import NormpluginError
+from normplugin.errors import NormpluginError, first_line
 from ort_transforms import dialects, storage
 from ort_transforms.builder import Builder, Names
 from ort_transforms.lift import opset_of
+from ort_transforms.operators import STANDARD_DOMAINS
 
 OLDEST, NEWEST = 7, 28
 # The opset from which each kind's operator has its present meaning.
 _SINCE = {"layer": 17, "rms": 23, "group": 21, "mean_variance": 9}
-_STANDARD = ("", "ai.onnx")
 
 
 def check(opset: int) -> None:
@@ -71,7 +70,7 @@ def _expanded(proto: onnx.ModelProto, source: int, target: int) -> ir.Model:
     while True:
         proto = onnx.shape_inference.infer_shapes(proto)
         model = ir.from_proto(proto)
-        used = {node.op_type for node in model.graph.all_nodes() if node.domain in _STANDARD}
+        used = {node.op_type for node in model.graph.all_nodes() if node.domain in STANDARD_DOMAINS}
         missing = (dialects.schema(op, source) for op in used if not onnx.defs.has(op, target))
         defined = [("", schema.name) for schema in missing if schema and _has_definition(schema)]
         if not defined:
@@ -90,7 +89,7 @@ def _respelled(model: ir.Model, target: int) -> ir.Model:
     source, names = opset_of(model), Names(model)
     for graph in list(model.graphs()):
         builder = Builder(model, graph, names)
-        for node in [node for node in graph if node.domain in _STANDARD]:
+        for node in [node for node in graph if node.domain in STANDARD_DOMAINS]:
             builder.maybe_unused += node.inputs
             try:
                 dialects.respell(node, source, target, builder)
@@ -98,6 +97,6 @@ def _respelled(model: ir.Model, target: int) -> ir.Model:
                 raise dialects.Impossible(f"{node.op_type} {error}") from error
         builder.finish()
     model.graph.sort()
-    for domain in model.opset_imports.keys() & _STANDARD:
+    for domain in model.opset_imports.keys() & STANDARD_DOMAINS:
         model.opset_imports[domain] = target
     return model

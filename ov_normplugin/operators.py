@@ -5,14 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any
 
 from normplugin.graph import layers, ops
+from normplugin.graph.lifting import Meaning
 from normplugin.graph.nodes import Value
 from ov_normplugin.types import to_numpy
-
-# An op alone reads just the first input.
-Meaning: TypeAlias = ops.Op | tuple[ops.Op, list[Value]] | None
 
 ELEMENTWISE = {
     "Add": "add",
@@ -61,25 +59,23 @@ class Call:
         return any(self.attributes["pads_begin"]) or any(self.attributes["pads_end"])
 
 
-def translate(call: Call) -> tuple[ops.Op, list[Value]]:
+def translate(call: Call) -> Meaning:
     meaning = _OPERATIONS[call.kind](call) if call.kind in _OPERATIONS and call.inputs else None
-    if meaning is None:
-        return ops.Opaque(call.kind in _VARYING, call.kind in ("MVN", "NormalizeL2")), call.inputs
-    return meaning if isinstance(meaning, tuple) else (meaning, [call.x])
+    return meaning or ops.Opaque(call.kind in _VARYING, call.kind in ("MVN", "NormalizeL2"))
 
 
-def _elementwise(call: Call) -> Meaning:
+def _elementwise(call: Call) -> Meaning | None:
     if len(call.inputs) == 2 and call.text("auto_broadcast") == "pdpd":
         return None
     return ops.Elementwise(ELEMENTWISE[call.kind]), call.inputs
 
 
-def _reduce(call: Call) -> Meaning:
+def _reduce(call: Call) -> Meaning | None:
     axes = call.ints(1)
     return ops.Reduce(REDUCTIONS[call.kind], axes, call.attributes["keep_dims"]) if axes else None
 
 
-def _pool(call: Call) -> Meaning:
+def _pool(call: Call) -> Meaning | None:
     rank = len(call.attributes["kernel"])
     if call.kind == "MaxPool":
         return ops.Pool("max_pool", rank)
@@ -87,7 +83,7 @@ def _pool(call: Call) -> Meaning:
     return ops.Pool("average_pool", rank, overhangs and not call.attributes["exclude-pad"])
 
 
-def _pad(call: Call) -> Meaning:
+def _pad(call: Call) -> Meaning | None:
     before, after, fills = call.ints(1), call.ints(2), call.text("pad_mode") == "constant"
     if before is None or after is None or (fills and any(v.number() != 0 for v in call.inputs[3:])):
         return None
@@ -95,7 +91,7 @@ def _pad(call: Call) -> Meaning:
     return ops.Pad(tuple(axis for axis, pair in pads if any(pair)), fills)
 
 
-def _slice(call: Call) -> Meaning:
+def _slice(call: Call) -> Meaning | None:
     starts, stops, steps = call.ints(1), call.ints(2), call.ints(3)
     if not (starts and stops and steps and all(steps)):
         return None
@@ -115,13 +111,13 @@ def _slice(call: Call) -> Meaning:
     )
 
 
-def _gather(call: Call) -> Meaning:
+def _gather(call: Call) -> Meaning | None:
     axis = call.ints(2)
     plain = axis and not call.attributes.get("batch_dims")
     return (ops.Gather(axis[0]), call.inputs[:2]) if axis and plain else None
 
 
-def _squeeze(call: Call) -> Meaning:
+def _squeeze(call: Call) -> Meaning | None:
     how: Any = call.kind.lower()
     axes = call.ints(1)
     if len(call.inputs) == 1 and call.x.shape and all(isinstance(n, int) for n in call.x.shape):
@@ -133,12 +129,12 @@ def _squeeze(call: Call) -> Meaning:
     return ops.Reshape(how, axes)
 
 
-def _convert(call: Call) -> Meaning:
+def _convert(call: Call) -> Meaning | None:
     dtype = to_numpy(call.node.get_output_element_type(0))
     return None if dtype is None else ops.Cast(dtype)
 
 
-def _convolution(call: Call) -> Meaning:
+def _convolution(call: Call) -> Meaning | None:
     filters, grouped = call.inputs[1], call.kind.startswith("Group")
     strides = call.attributes["strides"]
     groups = filters.size(0) or 1 if grouped else 1
@@ -148,16 +144,12 @@ def _convolution(call: Call) -> Meaning:
     return op, [call.x, *(value for value in call.inputs[1:] if not value.constant)]
 
 
-def _matmul(call: Call) -> Meaning:
+def _matmul(call: Call) -> Meaning | None:
     left, right = call.inputs
     return layers.matrix_product(left, right, *(call.attributes[f"transpose_{s}"] for s in "ab"))
 
 
-def _axes(call: Call, axes: Any) -> tuple[int, ...]:
-    return tuple(sorted(axis % call.x.rank if call.x.rank else axis for axis in axes))
-
-
-def _mvn(call: Call) -> Meaning:
+def _mvn(call: Call) -> Meaning | None:
     attributes = call.attributes
     axes: Any = call.ints(1) or attributes.get("reduction_axes")
     if len(call.inputs) == 1 and call.x.rank:
@@ -165,10 +157,10 @@ def _mvn(call: Call) -> Meaning:
     if not axes or not attributes["normalize_variance"]:
         return None
     guard: Any = "outside" if call.text("eps_mode") == "outside_sqrt" else "inside"
-    return ops.Norm(_axes(call, axes), attributes["eps"], guard=guard, operator="MVN")
+    return ops.Norm(call.x.axes(axes), attributes["eps"], guard=guard, operator="MVN")
 
 
-def _group_norm(call: Call) -> Meaning:
+def _group_norm(call: Call) -> Meaning | None:
     axes = tuple(range(2, call.x.rank)) if call.x.rank else None
     epsilon, groups = call.attributes["epsilon"], call.attributes["num_groups"]
     extras = ("scale", "bias")
@@ -176,40 +168,40 @@ def _group_norm(call: Call) -> Meaning:
     return op, call.inputs
 
 
-def _normalize_l2(call: Call) -> Meaning:
+def _normalize_l2(call: Call) -> Meaning | None:
     axes, epsilon, floors = call.ints(1), call.attributes["eps"], call.text("eps_mode") == "max"
     if not axes:
         return None
     guard: Any = "floor" if floors else "inside"
     epsilon = epsilon**0.5 if floors else epsilon
-    return ops.Norm(_axes(call, axes), epsilon, False, lp=2, guard=guard, operator=call.kind)
+    return ops.Norm(call.x.axes(axes), epsilon, False, lp=2, guard=guard, operator=call.kind)
 
 
-def _batch_norm(call: Call) -> Meaning:
+def _batch_norm(call: Call) -> Meaning | None:
     inputs = call.inputs
     if call.node.get_type_info().version_id == "opset1":
         inputs = [inputs[2], *inputs[:2], *inputs[3:]]
     return ops.BatchNorm(call.attributes["epsilon"]), inputs
 
 
-def _hard_sigmoid(call: Call) -> Meaning:
+def _hard_sigmoid(call: Call) -> Meaning | None:
     alpha, beta = (value.number() for value in call.inputs[1:])
     return None if alpha is None or beta is None else ops.HardSigmoid(alpha, beta)
 
 
-def _broadcast(call: Call) -> Meaning:
+def _broadcast(call: Call) -> Meaning | None:
     return (
         (ops.Expand(), call.inputs[:2]) if call.text("mode") in ("numpy", "bidirectional") else None
     )
 
 
-def _transpose(call: Call) -> Meaning:
+def _transpose(call: Call) -> Meaning | None:
     order = call.ints(1)
     order = tuple(range(call.x.rank or 0))[::-1] if order == () else order
     return ops.Transpose(order) if order else None
 
 
-_OPERATIONS: dict[str, Callable[[Call], Meaning]] = {
+_OPERATIONS: dict[str, Callable[[Call], Meaning | None]] = {
     **dict.fromkeys(ELEMENTWISE, _elementwise),
     **dict.fromkeys(REDUCTIONS, _reduce),
     **dict.fromkeys(["AvgPool", "MaxPool"], _pool),

@@ -11,8 +11,7 @@ from typing import Any
 import openvino as ov
 
 from normplugin import adapters
-from normplugin.document import first_line
-from normplugin.errors import NormpluginError
+from normplugin.errors import NormpluginError, first_line
 from normplugin.sniff import open_problem
 
 

@@ -12,12 +12,10 @@ from openvino import opset13 as opset
 from normplugin.graph import ops
 from normplugin.graph.nodes import Graph, Node, Value
 from normplugin.graph.tensors import F32, I64, Array, DType, largest
-from normplugin.graph.weights import Weights
+from normplugin.graph.weights import IN_MEMORY_LIMIT, Weights
 from ov_normplugin.types import from_numpy
 
 _FUNCTIONS = {"sub": "subtract", "mul": "multiply", "div": "divide"}
-# More new weights than this live in a mapped file, as those of the source do.
-_IN_MEMORY_LIMIT = 256 << 20
 _ALIGNMENT = 64
 
 
@@ -165,7 +163,7 @@ def _footprint(weights: Weights) -> int:
 
 
 def _allocate(size: int) -> Array:
-    if size <= _IN_MEMORY_LIMIT:
+    if size <= IN_MEMORY_LIMIT:
         return np.empty(size, np.uint8)
     with tempfile.TemporaryFile() as file:
         # Writing reports a full disk as an error, where a store into the map would kill us.

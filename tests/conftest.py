@@ -17,7 +17,7 @@ def runtime(request):
 @pytest.fixture
 def hasty(monkeypatch):
     """Cuts races short, for tests that assert no figure."""
-    from normplugin import demo, timing, tuning
+    from normplugin import demo, measuring, profiling, timing, tuning
 
-    for module in (demo, tuning):
+    for module in (demo, measuring, profiling, tuning):
         monkeypatch.setattr(module, "race", lambda loaders, *_, **__: timing.race(loaders, 1, 0))

@@ -65,8 +65,8 @@ def test_external_data(runtime, tmp_path, layout, monkeypatch):
     elif layout == "hub, own format":
         source = in_hub_layout(tmp_path / "in", *pair(runtime, tmp_path / "in"))
     elif layout == "spilled":
-        monkeypatch.setattr(ort_transforms.document, "_IN_MEMORY_LIMIT", 0)
-        monkeypatch.setattr(ov_normplugin.write, "_IN_MEMORY_LIMIT", 0)
+        monkeypatch.setattr(ort_transforms.document, "IN_MEMORY_LIMIT", 0)
+        monkeypatch.setattr(ov_normplugin.write, "IN_MEMORY_LIMIT", 0)
     before, out = contents(tmp_path / "in"), tmp_path / f"out{runtime.suffix}"
     assert "Outputs match" in command("bake", source, "-o", out, *BAKE_FRAMES).out
     command("inspect", source)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from normplugin import InputFormat, Normalization, jobs, timing, tuning
+from normplugin import InputFormat, Normalization, jobs, profiling, timing, tuning
 from normplugin.forms import form_name
 from ort_transforms.document import OnnxDocument
 from ov_normplugin.document import OpenVinoDocument
@@ -190,6 +190,6 @@ def test_the_limit_has_no_normalization_left(runtime):
     net = Net()
     y = net.bn(net.op("Relu", group_norm(net, features(net, 5, 4), 2, 4)), 8)
     document = DOCUMENTS[runtime](runtime.load(net.model([y])))
-    tuning.strip(document)
+    profiling.strip(document)
     assert not norms(runtime, document.model())
     assert "Relu" in runtime.operators(document.model())

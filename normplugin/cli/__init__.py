@@ -6,7 +6,7 @@ import logging
 import os
 import sys
 
-from normplugin.errors import NormpluginError
+from normplugin.errors import NormpluginError, explained
 from normplugin.report import printable
 
 
@@ -18,7 +18,6 @@ def main() -> None:
     logging.basicConfig(level=logging.ERROR)
     from normplugin.cli import examine, rewrite  # noqa: F401 (they add their commands)
     from normplugin.cli.common import app
-    from normplugin.document import explained
 
     try:
         with explained():

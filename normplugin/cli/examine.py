@@ -37,11 +37,11 @@ def inspect(
     runtime: Runtime = None,
 ) -> None:
     """Say what to feed a model, what normalization it holds, and what can be done about it."""
-    from normplugin import inspection, tuning
+    from normplugin import inspection, profiling
 
     like, shapes = _like(runtime), flags.parse_shapes(shape or ())
     found = inspection.inspect(load(model, like))
-    times = tuning.profile(lambda: load(model, like), shapes) if profile else None
+    times = profiling.profile(lambda: load(model, like), shapes) if profile else None
     if as_json:
         typer.echo(json.dumps(found.as_dict() | ({"profile": times} if times else {}), indent=2))
         return
@@ -81,12 +81,12 @@ def verify(
 @app.command(epilog=examples("bench model.onnx fast.onnx --shape 1,3,48,320"))
 def bench(original: Model, rewritten: Model, shape: Shape = None, runtime: Runtime = None) -> None:
     """Time two models in turns, and show the noise."""
-    from normplugin import tuning
+    from normplugin import measuring
 
     # An IR file is compared with its ONNX original on OpenVINO, which reads both.
     like = _like(runtime) or next((p for p in (original, rewritten) if p.suffix == ".xml"), None)
     documents = load(original, like), load(rewritten, like)
-    result = tuning.bench(*documents, flags.parse_shapes(shape or ()))
+    result = measuring.bench(*documents, flags.parse_shapes(shape or ()))
     typer.echo(f"On {documents[1].runtime}: time, and speed-up with its range over fresh loads.")
     for path, timing in zip((original, rewritten), result.timings.values(), strict=True):
         typer.echo(printable(f"  {path}: {timing}"))

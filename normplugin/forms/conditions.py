@@ -23,6 +23,11 @@ def is_group_normalization(node: Node[ops.Norm]) -> bool:
     return node.op.operator == "GroupNormalization"
 
 
+def of_single_values(node: Node[ops.Norm]) -> bool:
+    """Such groups have no variance, so an operator's rounding would be all that is left."""
+    return bool(node.op.groups) and count((node.input.shape or ())[1:]) == node.op.groups
+
+
 def follows_convolution(node: Node[Any]) -> bool:
     """Then the tensor lies in the layout that the runtime's convolutions like."""
     return _from_convolution(node.input, _REACH)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from normplugin.forms.native import group_count, is_standard
+from normplugin.forms.native import bare_op, group_count, is_standard
 from normplugin.forms.primitives import parameters
 from normplugin.graph import ops
 from normplugin.graph.kinds import parameter_axes
@@ -43,8 +43,7 @@ def instance_then_depthwise(node: Node[ops.Norm]) -> Term | None:
 
     The Conv applies scale and bias in one pass, in the blocked layout, and fuses an activation.
     """
-    bare = Node(replace(node.op, scale=None, bias=None), node.inputs, node.outputs)
-    return _then_depthwise(node, reshaped_instance(bare))
+    return _then_depthwise(node, reshaped_instance(replace(node, op=node.op.bare)))
 
 
 def layer_then_depthwise(node: Node[ops.Norm]) -> Term | None:
@@ -78,11 +77,10 @@ def _then_depthwise(node: Node[ops.Norm], standardized: Term | None) -> Term | N
 
 def reshaped_mvn(node: Node[ops.Norm]) -> Term | None:
     """as Reshape, MVN, Reshape"""
-    norm, groups, x = node.op, group_count(node), Term(node.input)
-    if not (is_standard(node) and norm.centred and groups and norm.channel_axis == 1):
+    groups = group_count(node)
+    if not groups or node.op.channel_axis != 1:
         return None
-    y = x.reshape(0, groups, -1).apply(ops.Norm((2,), norm.epsilon))
-    return y.reshape_like(x).affine(norm.scale, norm.bias)
+    return bare_op(replace(node, op=replace(node.op, groups=groups)))
 
 
 def channels_last(node: Node[ops.Norm]) -> Term | None:
@@ -155,8 +153,7 @@ def _parts(node: Node[ops.Norm]) -> _Parts | None:
         return None
     if x.dtype != F32 or norm.channel_axis != 1 or not parameter_axes(norm) <= {1 - x.rank}:
         return None
-    scale = np.ones(1) if norm.scale is None else norm.scale.ravel()
-    bias = np.zeros(1) if norm.bias is None else norm.bias.ravel()
+    scale, bias = norm.affine.scale.ravel(), norm.affine.shift.ravel()
     channels = x.size(1) or max(len(scale), len(bias))
     if channels % groups or (channels == 1 and x.size(1) is None):
         return None

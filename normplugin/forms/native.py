@@ -72,10 +72,10 @@ def bare_op(node: Node[ops.Norm]) -> Term | None:
     x = Term(node.input)
     if norm.groups or norm.axes is None:
         view, axes = grouped(x, node)
-        return (
-            view.apply(ops.Norm(axes, norm.epsilon)).reshape_like(x).affine(norm.scale, norm.bias)
-        )
-    return x.apply(ops.Norm(norm.axes, norm.epsilon)).affine(norm.scale, norm.bias)
+        y = view.apply(ops.Norm(axes, norm.epsilon)).reshape_like(x)
+    else:
+        y = x.apply(ops.Norm(norm.axes, norm.epsilon))
+    return y.affine(norm.scale, norm.bias)
 
 
 def group_count(node: Node[ops.Norm]) -> int | None:
@@ -89,7 +89,7 @@ def _parameters_outside(
     form: Callable[[Node[ops.Norm]], Term | None], node: Node[ops.Norm]
 ) -> Term | None:
     """A scale or bias that does not fit the operator follows it."""
-    bare = form(replace(node, op=replace(node.op, scale=None, bias=None)))
+    bare = form(replace(node, op=node.op.bare))
     return bare and bare.affine(node.op.scale, node.op.bias)
 
 
@@ -108,8 +108,5 @@ def _per_channel(node: Node[ops.Norm]) -> list[Array]:
 
 def _spread_over(norm: ops.Norm, shape: tuple[int, ...], first_axis: int) -> list[Array]:
     """Scale and bias in full, as operators want them."""
-    arrays = (
-        np.ones(()) if norm.scale is None else norm.scale,
-        np.zeros(()) if norm.bias is None else norm.bias,
-    )
+    arrays = (norm.affine.scale, norm.affine.shift)
     return [np.broadcast_to(a.reshape(a.shape[first_axis:]), shape) for a in arrays]

@@ -4,14 +4,12 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-import numpy as np
-
 from normplugin.forms import Choice, Table, only_when_tuned
 from normplugin.graph import ops
 from normplugin.graph.kinds import is_plain
 from normplugin.graph.nodes import Node
-from normplugin.graph.patch import Patch
-from normplugin.rules.folds import fold_forward
+from normplugin.graph.patch import Patch, Refusal
+from normplugin.rules.folds import plan_forward
 
 
 def in_the_norm(_: Node[ops.Norm]) -> Patch:
@@ -24,15 +22,13 @@ def into_next_layer(node: Node[ops.Norm]) -> Patch | None:
     norm = node.op
     # Global response normalization scales only one of its terms.
     kept = norm.scale if norm.response else None
-    scale = np.ones(()) if norm.scale is None or norm.response else norm.scale
-    affine = ops.Affine(scale, np.zeros(()) if norm.bias is None else norm.bias)
+    affine = ops.Affine(shift=norm.affine.shift) if norm.response else norm.affine
     if not is_plain(node) or not (affine.scales or affine.shifts):
         return None
-    detached = Node(affine, [node.input], [node.output])
-    folded = fold_forward(detached)
-    if not isinstance(folded, Patch) or detached in folded.ops:
+    edits = plan_forward(affine, node.input, node.output)
+    if isinstance(edits, Refusal):
         return None
-    return Patch({**folded.ops, node: replace(norm, scale=kept, bias=None)}, alters=folded.alters)
+    return Patch({**edits, node: replace(norm, scale=kept, bias=None)}, alters=edits.crossed)
 
 
 # Layer and RMS norm operators apply their own parameters at next to no cost.

@@ -61,9 +61,7 @@ def reduced_axes(node: Node[ops.Norm]) -> set[int]:
 
 
 def parameter_axes(norm: ops.Norm) -> set[int]:
-    return {
-        a for array in (norm.scale, norm.bias) if array is not None for a in varying_axes(array)
-    }
+    return norm.affine.axes
 
 
 def is_plain(node: Node[Any]) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -11,6 +11,9 @@ from normplugin.graph import ops
 from normplugin.graph.nodes import Graph, Node, Value
 from normplugin.graph.shapes import infer_dtype, infer_shape, settle
 from normplugin.graph.tensors import SMALL, Array, Constant, DType, count, is_float
+
+# An op and what it reads. Alone, an Opaque reads every operand, and any other op the first.
+Meaning: TypeAlias = ops.Op | tuple[ops.Op, list[Value]]
 
 
 def _divide(a: Array, b: Array) -> Array | None:
@@ -42,7 +45,7 @@ def constant_value(constant: Constant, native: Any = None) -> Value:
 
 def lift_node(
     graph: Graph,
-    meaning: tuple[ops.Op, list[Value]],
+    meaning: Meaning,
     operands: Sequence[Value],
     outputs: list[Value],
     name: str,
@@ -52,6 +55,8 @@ def lift_node(
 
     ``operands`` are all that the model's node reads, also those that its op has absorbed.
     """
+    if isinstance(meaning, ops.Op):
+        meaning = meaning, list(operands if isinstance(meaning, ops.Opaque) else operands[:1])
     op, inputs = meaning
     for value in outputs[1:]:
         value.shape = settle(value.shape)
@@ -60,6 +65,8 @@ def lift_node(
         output = outputs[0]
         if output.dtype is None:
             output.dtype = infer_dtype(op, inputs)
+        if output.dtype is None and isinstance(op, ops.Linear) and op.weights:
+            output.dtype = operands[op.weights_slot].dtype
         output.shape = settle(infer_shape(op, inputs), output.shape)
         if not isinstance(op, ops.Opaque) and _evaluate(op, inputs, output):
             output.measured = _is_measured(op, operands)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar, cast
 
@@ -55,6 +55,10 @@ class Value:
             return None
         size = self.shape[axis]
         return size if isinstance(size, int) else None
+
+    def axes(self, listed: Iterable[int]) -> tuple[int, ...]:
+        """In order, and counted from the front if the rank is known."""
+        return tuple(sorted(axis % self.rank if self.rank else axis for axis in listed))
 
     def produced_by(self, kind: type[OtherT]) -> Node[OtherT] | None:
         return self.producer if self.producer and isinstance(self.producer.op, kind) else None

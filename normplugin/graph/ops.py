@@ -157,12 +157,18 @@ class Norm(Op):
     operator: str = ""
     fused_with: str = ""
 
+    @property
+    def affine(self) -> Affine:
+        """Its constant scale and bias, where one that it lacks is neutral."""
+        scale = np.ones(()) if self.scale is None else self.scale
+        return Affine(scale, np.zeros(()) if self.bias is None else self.bias)
+
+    @property
+    def bare(self) -> Norm:
+        return replace(self, scale=None, bias=None)
+
     def then(self, affine: Affine) -> Norm:
-        own = Affine(
-            np.ones(()) if self.scale is None else self.scale,
-            np.zeros(()) if self.bias is None else self.bias,
-        )
-        both = own.then(affine)
+        both = self.affine.then(affine)
         has_scale = self.scale is not None or affine.scale.ndim or affine.scales
         has_bias = self.bias is not None or affine.shift.ndim or affine.shifts
         return replace(

@@ -9,6 +9,8 @@ import numpy as np
 
 from normplugin.graph.tensors import Array, Constant, largest, precision, tiniest
 
+# New weights up to this many bytes stay in memory. More pass through a temporary file.
+IN_MEMORY_LIMIT = 256 << 20
 _CHUNK = 1 << 20
 
 

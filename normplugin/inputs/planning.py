@@ -15,6 +15,7 @@ from normplugin.graph.tensors import FLOAT_NAMES, dtype_name, is_float
 from normplugin.inputs.channels import channel_axis, first_convolution
 from normplugin.inputs.record import Step
 from normplugin.normalization import InputFormat, Normalization
+from normplugin.wording import shape_text
 
 T = TypeVar("T")
 PerInput: TypeAlias = T | Mapping[str, T] | None
@@ -165,9 +166,3 @@ def _axis(name: str, x: Value, request: Request, declared: int | None, swap: boo
     if channels or wanted > 1:
         x.shape = (*x.shape[:axis], channels or wanted, *x.shape[axis + 1 :])
     return axis
-
-
-def shape_text(x: Value) -> str:
-    if x.shape is None:
-        return "[unknown rank]"
-    return f"[{', '.join(str(size) if isinstance(size, int) else '?' for size in x.shape)}]"

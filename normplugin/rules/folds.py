@@ -28,6 +28,8 @@ _REACH = 8
 _NO_LAYER = Refusal("no Conv, Gemm or MatMul next to it can take it")
 _NOT_CHANNELS = Refusal("its constants do not run along the layer's channels")
 _NOT_CONSTANT = Refusal("the layer's weights or bias are quantized or not constant")
+_WIDENS = Refusal("its constants may widen the tensor by broadcasting")
+_IMPRECISE = Refusal("its shift is so large that a bias would lose precision")
 
 
 def cancels(shift: Any, dtype: DType | None) -> bool:
@@ -54,7 +56,7 @@ def fold_backward(node: Node[Affine]) -> Patch | Refusal | None:
             return merged
         return Patch({node: merged}, {node: [first.input]}, summary="merged with the one before")
     if not _keeps_shape(node):
-        return Refusal("its constants may widen the tensor by broadcasting")
+        return _WIDENS
     affine, edits = node.op.compact(), Edits()
     refusal = _pull(node.input, affine, edits, _REACH)
     if refusal is None:
@@ -76,20 +78,26 @@ def fold_forward(node: Node[Affine]) -> Patch | Refusal | None:
     """
     if refusal := scales_attention(node):
         return refusal
-    if not node.op.keeps(node.input.shape):
-        return Refusal("its constants may widen the tensor by broadcasting")
-    affine, edits = node.op.compact(), Edits()
-    refusal = _push(node.output, affine, edits, _REACH)
-    if refusal is None and cancels(affine.shift, node.output.dtype):
-        return Refusal("its shift is so large that a bias would lose precision")
-    if refusal is None:
-        return _without(node, edits, "folded into the layer after it", renames=False)
-    edits = Edits()
+    affine, x, y = node.op.compact(), node.input, node.output
+    whole = plan_forward(node.op, x, y)
+    if isinstance(whole, Edits):
+        return _without(node, whole, "folded into the layer after it", renames=False)
     splits = affine.scales and affine.shifts and affine.scale.all()
-    if not splits or _push(node.output, Affine(affine.scale), edits, _REACH):
-        return refusal
+    if whole in (_WIDENS, _IMPRECISE) or not splits:
+        return whole
+    edits = plan_forward(Affine(affine.scale), x, y)
+    if isinstance(edits, Refusal):
+        return whole
     edits[node] = Affine(shift=np.asarray(affine.shift / affine.scale)).compact()
     return Patch(edits, alters=edits.crossed, summary="scale folded into the layer after it")
+
+
+def plan_forward(affine: Affine, x: Value, y: Value) -> Edits | Refusal:
+    """The edits by which those that read ``y``, which is ``affine`` of ``x``, can read ``x``."""
+    if not affine.keeps(x.shape):
+        return _WIDENS
+    refusal = _push(y, affine.compact(), edits := Edits(), _REACH)
+    return refusal or (_IMPRECISE if cancels(affine.shift, y.dtype) else edits)
 
 
 def fold_flip(node: Node[ops.Flip]) -> Patch | Refusal | None:
