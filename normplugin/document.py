@@ -54,11 +54,11 @@ class Document(ABC, Generic[ModelT]):
 
     def write(self, graphs: list[Graph]) -> None:
         # Inner graphs first: their new nodes may read outer values that are about to move.
-        for graph in reversed(graphs):
-            if graph.changed:
-                write_back(graph, self.editor(graph))
-                self.changed = True
-        if self.changed:
+        edited = [graph for graph in reversed(graphs) if graph.changed]
+        for graph in edited:
+            write_back(graph, self.editor(graph))
+        if edited:
+            self.changed = True
             self.tidy()
 
     @property

@@ -46,7 +46,7 @@ def _sweep(
     work = deque(node for node in graph.nodes if node.dirty or not only_ours)
     while work:
         node, refusals = work.popleft(), []
-        if node not in graph.nodes or type(node.op) not in rules or node.output.fixed:
+        if node not in graph.nodes or type(node.op) not in rules or not _is_live(node):
             continue
         what = describe(node)
         for rule in rules[type(node.op)]:
@@ -63,3 +63,8 @@ def _sweep(
             if refusal := folds.most_telling(refusals):
                 left[node] = refusal
     return left
+
+
+def _is_live(node: Node[Any]) -> bool:
+    """Runtimes compute a fixed value once, and need not compute one that is only measured."""
+    return bool(node.output.readers or node.output.pinned) and not node.output.fixed

@@ -29,7 +29,7 @@ class Hook:
     def bakes(self) -> bool:
         return bool(self.normalization or self.input_format)
 
-    def apply(self, document: Document[Any]) -> None:
+    def apply(self, document: Document[Any], once: bool = False) -> None:
         from normplugin import jobs
 
         if self.move_to_preprocess:
@@ -37,18 +37,18 @@ class Hook:
         if self.bakes:
             order = jobs.BakeOrder(self.normalization, self.input_format, skip_if_met=True)
             # Nobody reads a hook's report.
-            for note in jobs.bake(document, order).notes:
+            for note in jobs.bake(document, order, once).notes:
                 if note.startswith("Warning: "):
                     _warn(note.removeprefix("Warning: "))
         else:
-            jobs.optimize(document)
+            jobs.optimize(document, once=once)
 
     def rewritten(self, load: Callable[[], DocumentT]) -> DocumentT | None:
         """None means that the original is to be used."""
         try:
             with explained():
                 document = load()
-                self.apply(document)
+                self.apply(document, once=True)
         except Exception as error:
             self.give_up(error)
             return None

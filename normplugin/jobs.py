@@ -9,7 +9,7 @@ from typing import Any
 from normplugin import driver
 from normplugin.document import Document
 from normplugin.errors import NormpluginError
-from normplugin.forms import Form, choose_forms, lowering
+from normplugin.forms import Form, choose_forms, family_of, lowering
 from normplugin.graph.kinds import KINDS
 from normplugin.graph.nodes import Graph
 from normplugin.graph.ops import Affine
@@ -21,6 +21,9 @@ from normplugin.inputs.record import Step
 from normplugin.normalization import InputFormat, Normalization, check_choice
 from normplugin.report import Entry, Report
 from normplugin.wording import numbers, summary
+
+# Nearly every model settles in one round. The bound keeps a fault of ours from hanging the caller.
+_ROUNDS = 6
 
 
 @dataclass(frozen=True)
@@ -34,15 +37,38 @@ class BakeOrder:
     skip_if_met: bool = False
 
 
-def optimize(document: Document[Any], preferred: Mapping[str, Form] | None = None) -> Report:
+def optimize(
+    document: Document[Any], preferred: Mapping[str, Form] | None = None, once: bool = False
+) -> Report:
+    """``once`` saves reading the result again, for a model that is only run and not stored."""
     report = Report(document.runtime)
     if document.obstacle:
         report.refusals.append(Entry("", "model", document.obstacle))
-        return report
-    graphs = document.graphs()
-    simplify(document, graphs, report, preferred)
-    document.write(graphs)
+    else:
+        _settle(document, document.graphs(), report, preferred, once)
     return report
+
+
+def _settle(
+    document: Document[Any],
+    graphs: list[Graph],
+    report: Report,
+    preferred: Mapping[str, Form] | None = None,
+    once: bool = False,
+) -> None:
+    """Simplify and write back, until reading the result finds nothing more.
+
+    A result can show what its source hid: a form's own Mul next to a layer, or a dynamic size.
+    """
+    latest = report
+    for _ in range(_ROUNDS):
+        is_left = simplify(document, graphs, latest, preferred)
+        document.write(graphs)
+        if latest is not report and latest.changes:
+            report.changes, report.refusals = report.changes + latest.changes, latest.refusals
+        if once or not (is_left and any(graph.changed for graph in graphs)):
+            return
+        graphs, latest = document.graphs(), Report(document.runtime)
 
 
 def simplify(
@@ -51,14 +77,17 @@ def simplify(
     report: Report,
     preferred: Mapping[str, Form] | None = None,
     only_ours: bool = False,
-) -> None:
-    table = document.forms()
+) -> bool:
+    """Fold, then choose forms. False if the folds left nothing that has a form."""
+    table, is_left = document.forms(), False
     for graph in graphs:
         driver.fold(graph, report, only_ours)
+        is_left = is_left or any(map(family_of, graph.nodes))
         choose_forms(graph, table, report, preferred, only_ours)
+    return is_left
 
 
-def bake(document: Document[Any], order: BakeOrder) -> Report:
+def bake(document: Document[Any], order: BakeOrder, once: bool = False) -> Report:
     report, graphs, steps = Report(document.runtime), _editable(document), document.steps
     main = graphs[0]
 
@@ -100,8 +129,7 @@ def bake(document: Document[Any], order: BakeOrder) -> Report:
                 f"({numbers(found[1].normalization)}); check that both are meant."
             )
         baking.insert(main, name, step)
-    simplify(document, graphs, report)
-    document.write(graphs)
+    _settle(document, graphs, report, once=once)
     if steps != document.steps:
         document.set_steps(steps)
     return report

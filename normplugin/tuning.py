@@ -33,7 +33,7 @@ def tune(load: Callable[[], DocumentT], shapes: Shapes) -> tuple[DocumentT, Repo
 
     def candidate(forms: dict[str, Form]) -> tuple[DocumentT, Report]:
         document = load()
-        return document, jobs.optimize(document, forms)
+        return document, jobs.optimize(document, forms, once=bool(forms))
 
     best = candidate(preferred)
     with progress("Tuning", (len(families) + 1) * LOADS) as advance:

@@ -70,8 +70,8 @@ class OnnxDocument(Document[Any]):
         return list(self._data.paths.values())
 
     def lift(self) -> list[Graph]:
-        known = {} if self.changed else facts.infer(self._proto)
-        return Lifter(self._ir, known, self._data.array).graphs
+        proto = storage.outline(self._ir, self._data.inline) if self.changed else self._proto
+        return Lifter(self._ir, facts.infer(proto), self._data.array).graphs
 
     @cached_property
     def _names(self) -> Names:

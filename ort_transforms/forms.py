@@ -11,10 +11,9 @@ from normplugin.forms.conditions import (
     is_group_normalization,
     of_single_values,
 )
-from normplugin.forms.parameters import PLACES, in_the_norm, into_next_layer
+from normplugin.forms.parameters import PLACES, in_place, into_next_layer
 from normplugin.forms.primitives import primitives
 from normplugin.forms.response import by_rows
-from normplugin.graph.kinds import kind_of, parameter_axes, reduced_axes
 from normplugin.graph.nodes import Node
 
 
@@ -29,10 +28,7 @@ def _with_clip(node: Node[Any]) -> bool:
 
 
 def _spelled_out(node: Node[Any]) -> bool:
-    """And with parameters that the operator can take: along its axes, or along the channels."""
-    along = parameter_axes(node.op)
-    fits = along <= reduced_axes(node) or kind_of(node) == "instance"
-    return is_f32(node) and fits and (node.dirty or not node.op.operator)
+    return is_f32(node) and (node.dirty or not node.op.operator)
 
 
 def table(opset: int) -> Table:
@@ -67,7 +63,7 @@ def table(opset: int) -> Table:
             Choice(groups.reshaped_instance),
             *last_resort,
         ],
-        "global_response parameters": [Choice(into_next_layer), Choice(in_the_norm)],
+        "global_response parameters": [Choice(into_next_layer), Choice(in_place)],
         "global_response": [Choice(by_rows, is_f32), *last_resort],
         **dict.fromkeys(("lp", "mean_variance"), last_resort),
     }

@@ -12,7 +12,7 @@ from normplugin.errors import NormpluginError
 from normplugin.graph import ops
 from normplugin.graph.lifting import constant_value, lift_node
 from normplugin.graph.nodes import Graph, Value
-from normplugin.graph.shapes import settle
+from normplugin.graph.shapes import either, settle
 from normplugin.graph.tensors import F32, I64, SMALL, Array, Constant
 from ort_transforms.facts import Fact
 from ort_transforms.operators import Call, translate
@@ -30,7 +30,8 @@ class Lifter:
         for function in model.functions.values():
             self._scope(function.graph, None)
 
-    def _scope(self, native: ir.Graph, outer: Callable[[ir.Value], Value] | None) -> None:
+    def _scope(self, native: ir.Graph, outer: Callable[[ir.Value], Value] | None) -> list[Value]:
+        """Lift one graph, and give its outputs."""
         graph, values = Graph(native), dict[ir.Value, Value]()
         self.graphs.append(graph)
 
@@ -67,24 +68,23 @@ class Lifter:
             if (tensor := _constant_tensor(call)) is not None:
                 values[node.outputs[0]] = self._constant(tensor, node.outputs[0])
                 continue
-            meaning = translate(call)
-            for attribute in node.attributes.values():
-                if attribute.type == ir.AttributeType.GRAPH and not attribute.is_ref():
-                    self._scope(attribute.as_graph(), pin)
-                    meaning = ops.Opaque(random=True)
+            bodies = [
+                self._scope(attribute.as_graph(), pin)
+                for attribute in node.attributes.values()
+                if attribute.type == ir.AttributeType.GRAPH and not attribute.is_ref()
+            ]
+            meaning = ops.Opaque(random=True) if bodies else translate(call)
             outputs = [self._value(source) for source in node.outputs]
+            if node.op_type == "If" and call.is_standard:
+                for output, *results in zip(outputs, *bodies, strict=False):
+                    output.shape = settle(either(*(v.shape for v in results)), output.shape)
             name = node.name or node.outputs[0].name or ""
             lift_node(graph, meaning, call.given, outputs, name, node)
             values.update(zip(node.outputs, outputs, strict=True))
-        for source in native.outputs:
-            pin(source)
+        return [pin(source) for source in native.outputs]
 
     def _value(self, source: ir.Value) -> Value:
         dtype, shape = self._facts.get(source.name or "", (None, None))
-        if source.graph is self._model.graph and source.is_graph_input() and not self._facts:
-            dtype = source.dtype.numpy() if source.dtype else None
-            if source.shape is not None:
-                shape = [n if isinstance(n, int) and n >= 0 else None for n in source.shape]
         return Value(dtype, shape, source)  # type: ignore[arg-type]
 
     def _constant(self, tensor: ir.TensorProtocol, source: ir.Value) -> Value:

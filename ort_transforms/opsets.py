@@ -38,19 +38,15 @@ def convert(model: ir.Model, opset: int) -> ir.Model:
     if source == opset:
         return model
     held = {v.name: t for v, t in storage.weights(model) if not storage.is_small(t)}
-
-    def skeleton(whole: ir.Model) -> onnx.ModelProto:
-        return storage.serialize(
-            whole, lambda t: t if storage.is_small(t) else storage.reference(t, "held", 0)
-        )
-
     try:
         if opset < source or source < OLDEST:
             target = opset if opset < source else OLDEST
-            model = _respelled(_expanded(skeleton(model), source, target), target)
+            model = _respelled(_expanded(storage.outline(model), source, target), target)
         if opset_of(model) < opset:
             metadata = dict(model.metadata_props)
-            model = ir.from_proto(onnx.version_converter.convert_version(skeleton(model), opset))
+            model = ir.from_proto(
+                onnx.version_converter.convert_version(storage.outline(model), opset)
+            )
             model.metadata_props.update(metadata)
     except (
         RuntimeError,

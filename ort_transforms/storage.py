@@ -130,6 +130,13 @@ def serialize(
             value.const_value = tensor
 
 
+def outline(
+    model: ir.Model, small: Callable[[ir.TensorProtocol], ir.TensorProtocol] = lambda t: t
+) -> onnx.ModelProto:
+    """The model without the contents of its weights, which are neither read nor computed."""
+    return serialize(model, lambda t: small(t) if is_small(t) else reference(t, "nowhere", 0))
+
+
 def reference(tensor: ir.TensorProtocol, location: str, offset: int | None) -> ir.ExternalTensor:
     name, shape = tensor.name or "", ir.Shape(tensor.shape.numpy())
     return ir.ExternalTensor(location, offset, tensor.nbytes, tensor.dtype, shape=shape, name=name)

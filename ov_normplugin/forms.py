@@ -5,8 +5,13 @@ from __future__ import annotations
 from typing import Any
 
 from normplugin.forms import Choice, Table, as_it_was, fixed, groups, native, only_when_tuned
-from normplugin.forms.conditions import follows_convolution, is_group_normalization, is_static
-from normplugin.forms.parameters import PLACES
+from normplugin.forms.conditions import (
+    follows_convolution,
+    follows_matrix,
+    is_group_normalization,
+    is_static,
+)
+from normplugin.forms.parameters import PLACES, along_rows, in_place
 from normplugin.forms.primitives import primitives
 from normplugin.graph import ops
 from normplugin.graph.nodes import Node
@@ -32,10 +37,16 @@ def _feature_map(node: Node[Any]) -> bool:
     return (node.input.rank or 0) >= 4 and follows_convolution(node)
 
 
+def _misfused(node: Node[Any]) -> bool:
+    """Here the CPU plugin takes axis 1 for the MatMul's outputs, and gives wrong results."""
+    return (node.input.rank or 0) >= 4 and not is_static(node) and follows_matrix(node)
+
+
 _PLAIN = [Choice(as_it_was), Choice(native.bare_op), Choice(primitives)]
 
 TABLE: Table = {
     **PLACES,
+    "affine parameters": [Choice(along_rows, _misfused), Choice(in_place)],
     "affine": [
         Choice(fixed.before_transpose, lambda node: _after_new_transpose(node) and is_static(node)),
         Choice(fixed.after_narrow_transpose, _after_new_transpose),

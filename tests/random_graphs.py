@@ -16,7 +16,7 @@ class Grower:
     def __init__(self, seed):
         self.random = random.Random(seed)
         self.pick = pick = self.random.choice
-        self.n = n = Net(str(seed), opset=pick([17, 18, 21, 23]), ir_version=10)
+        self.n = n = Net(str(seed), opset=pick([14, 17, 18, 21, 23]), ir_version=10)
         n.use_constant_nodes = pick([False, False, True])
         shape = [
             pick([1, 2, 4]),
@@ -33,7 +33,7 @@ class Grower:
         x = self.pick(names) if self.random.random() < 0.15 else names[-1]
         steps = [self.arithmetic] * 5 + [self.batch_norm, self.conv, self.product, self.view] * 2
         steps += [self.pool, self.pad, self.concat, self.join, self.activation, self.reduce]
-        steps += [self.norm, self.spelled_norm, self.swap]
+        steps += [self.norm, self.spelled_norm, self.groups, self.length, self.swap, self.branch]
         if y := self.pick(steps)(x, self.shapes[x]):
             self.read.add(x)
             self.shapes[y] = evaluate(self.n.model([y]), self.n.feeds)[0].shape
@@ -151,6 +151,8 @@ class Grower:
         n, pick, settings = self.n, self.pick, {"epsilon": EPSILON}
         op = pick(["Layer", "Instance", "Group", "RMS"]) + "Normalization"
         if len(shape) < 3 or op[0] in "LR":
+            if n.opset < 17:
+                return None
             op = "RMSNormalization" if op[0] == "R" and n.opset >= 23 else "LayerNormalization"
             axis = pick([-1, -1, 1])
             parameters = [
@@ -171,6 +173,40 @@ class Grower:
             case "rms":
                 return self.n.op("Div", x, self.n.rms(x, *axes))
         return keras(self.n, x, axes, *self.broadcasting(shape))
+
+    def groups(self, x, shape):
+        """Spelled out on a view, with channels first or last, and parameters on either side."""
+        n, last = self.n, self.pick([0, 0, 1])
+        channels = shape[-1 if last else 1]
+        groups = self.pick([g for g in (1, 2, channels) if channels % g == 0])
+        if last:
+            view, axes, per_group = (0, -1, groups, channels // groups), (1, 3), (groups, 1)
+        else:
+            view = self.pick([(0, groups, -1), (0, groups, channels // groups, *shape[2:])])
+            axes = range(2, len(view))
+            per_group = (groups, *[1] * len(axes))
+        y = n.normalize(n.op("Reshape", x, n.ints(*view)), *axes)
+        y = n.op("Mul", y, self.constant(*per_group)) if self.pick([0, 0, 1]) else y
+        return n.op("Reshape", y, n.op("Shape", x) if self.pick([0, 1]) else n.ints(*shape))
+
+    def length(self, x, shape):
+        n, axis = self.n, self.pick([1, -1])
+        length = n.reduce(self.pick(["ReduceL1", "ReduceL2"]), x, axis)
+        return n.op("Div", x, n.op(self.pick(["Add", "Max"]), length, n.const(EPSILON)))
+
+    def branch(self, x, shape):
+        """An If whose branches read x from outside. Constants there are not shared with others."""
+        n, outer = self.n, self.shared
+        peak = n.op("ReduceMax", x, keepdims=0)
+        condition = n.op("Greater", peak, n.const(self.pick([-1e30, 1e30])))
+
+        def body():
+            self.shared = dict(outer)
+            y = self.batch_norm(self.batch_norm(x, shape), shape)
+            return n.normalize(y, -1) if self.pick([0, 1]) else y
+
+        y, self.shared = n.branch(condition, body, body), outer
+        return y
 
 
 def random_graph(seed, steps):

@@ -48,10 +48,10 @@ def family_of(node: Node[Any]) -> str | None:
 
 
 def parameter_family_of(node: Node[Any]) -> str | None:
-    return f"{kind_of(node)} parameters" if isinstance(node.op, ops.Norm) else None
+    return f"{family_of(node)} parameters" if isinstance(node.op, ops.Norm | ops.Affine) else None
 
 
-# A norm's parameters are placed first, and then what is left of it is written.
+# A node's parameters are placed first, and then what is left of it is written.
 STAGES = (parameter_family_of, family_of)
 
 

@@ -30,14 +30,18 @@ def of_single_values(node: Node[ops.Norm]) -> bool:
 
 def follows_convolution(node: Node[Any]) -> bool:
     """Then the tensor lies in the layout that the runtime's convolutions like."""
-    return _from_convolution(node.input, _REACH)
+    return _comes_from_layer(node.input, convolution=True)
 
 
-def _from_convolution(value: Value, reach: int) -> bool:
+def follows_matrix(node: Node[Any]) -> bool:
+    return _comes_from_layer(node.input, convolution=False)
+
+
+def _comes_from_layer(value: Value, convolution: bool, reach: int = _REACH) -> bool:
     source = value.producer
     if source is None or not reach or isinstance(source.op, ops.Reshape | ops.Transpose):
         return False
     if isinstance(source.op, ops.Linear):
-        return source.op.convolution
+        return source.op.convolution == convolution
     alike = [v for v in source.inputs[:2] if v.rank in (value.rank, None) and not v.fixed]
-    return any(_from_convolution(v, reach - 1) for v in alike)
+    return any(_comes_from_layer(v, convolution, reach - 1) for v in alike)

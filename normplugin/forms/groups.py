@@ -118,7 +118,7 @@ def recentred_moments(node: Node[ops.Norm]) -> Term | None:
 
 def _moments(node: Node[ops.Norm], recentred: bool) -> Term | None:
     parts = _parts(node)
-    if parts is None:
+    if parts is None or count((node.input.shape or ())[2:]) == 1:
         return None
     x, space, channels = Term(node.input), range(2, parts.rank), len(parts.scale)
     channel_mean = x.mean(space)

@@ -1,18 +1,22 @@
-"""Where a norm's scale and bias go, when they would cost passes of their own."""
+"""Where a scale and bias go, when they would cost passes of their own or be fused wrongly."""
 
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import Any
+
+import numpy as np
 
 from normplugin.forms import Choice, Table, only_when_tuned
 from normplugin.graph import ops
 from normplugin.graph.kinds import is_plain
 from normplugin.graph.nodes import Node
 from normplugin.graph.patch import Patch, Refusal
+from normplugin.graph.tensors import Array, varying_axes
 from normplugin.rules.folds import plan_forward
 
 
-def in_the_norm(_: Node[ops.Norm]) -> Patch:
+def in_place(_: Node[Any]) -> Patch:
     """with its own scale and bias"""
     return Patch(as_is=True)
 
@@ -31,9 +35,24 @@ def into_next_layer(node: Node[ops.Norm]) -> Patch | None:
     return Patch({**edits, node: replace(norm, scale=kept, bias=None)}, alters=edits.crossed)
 
 
+def along_rows(node: Node[ops.Affine]) -> Patch | None:
+    """with its constants repeated along the last axis
+
+    They then no longer look like one value per channel, which a runtime would fuse.
+    """
+    rank, width = node.input.rank or 0, node.input.size(-1) or 1
+
+    def repeated(array: Array) -> Array:
+        return np.repeat(array, width, -1) if varying_axes(array) == {1 - rank} else array
+
+    new = ops.Affine(repeated(node.op.scale), repeated(node.op.shift)) if rank > 2 else node.op
+    grew = new.scale.size + new.shift.size > node.op.scale.size + node.op.shift.size
+    return Patch({node: new}) if grew else None
+
+
 # Layer and RMS norm operators apply their own parameters at next to no cost.
 PLACES: Table = {
-    "group parameters": [Choice(into_next_layer), Choice(in_the_norm)],
-    "layer parameters": [Choice(into_next_layer, only_when_tuned), Choice(in_the_norm)],
-    "rms parameters": [Choice(into_next_layer, only_when_tuned), Choice(in_the_norm)],
+    "group parameters": [Choice(into_next_layer), Choice(in_place)],
+    "layer parameters": [Choice(into_next_layer, only_when_tuned), Choice(in_place)],
+    "rms parameters": [Choice(into_next_layer, only_when_tuned), Choice(in_place)],
 }

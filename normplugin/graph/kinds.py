@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 from normplugin.graph import ops
@@ -91,5 +92,6 @@ def can_absorb(node: Node[ops.Norm], affine: ops.Affine) -> bool:
     if x.rank is None:
         return norm.axes is not None and (len(new) == 1 or new <= reduced_axes(node))
     reduced, samples = reduced_axes(node), set(range(1 - x.rank, 0))
-    # Outside the reduced axes, only the channels of an instance norm have parameters.
-    return new <= reduced or (new in ({1 - x.rank}, {-1}) and samples - new <= reduced)
+    if kind_of(replace(node, op=norm.then(affine))) in ("instance", "group"):
+        return new in ({1 - x.rank}, {-1}) and samples - new <= reduced
+    return new <= reduced

@@ -32,6 +32,14 @@ def _best(sizes: tuple[Dim | None, ...]) -> Dim:
     return f"#{next(_names)}"
 
 
+def either(*shapes: Shape | None) -> Partial:
+    """What is known of a tensor that has one of these shapes."""
+    known = [shape for shape in shapes if shape is not None]
+    if len(known) < len(shapes) or len(set(map(len, known))) != 1:
+        return None
+    return [sizes[0] if len(set(sizes)) == 1 else None for sizes in zip(*known, strict=True)]
+
+
 def same_shape(first: Shape | None, second: Shape | None) -> bool:
     """For two tensors with equally many elements, where one size follows from the others."""
     if first is None or second is None or len(first) != len(second):

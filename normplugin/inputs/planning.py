@@ -101,8 +101,6 @@ def plan(name: str, x: Value, request: Request, declared_axis: int | None, unbat
             "if the model normalizes it already, use extract first"
         )
     assert dtype
-    if x.pinned and not x.readers:
-        raise NormpluginError(f"no node of the main graph reads input {name!r}; choose another")
     small = max(map(abs, normalization.mean + normalization.std)) <= 1
     if fed.dtype == "u8" and normalization.rescale is None and small and not is_identity:
         raise NormpluginError(

@@ -189,7 +189,7 @@ class Polynomial:
         for term, number in list(numbers.items()):
             if isinstance(moment := sole_atom(term), Mean) and moment.of == SQUARE:
                 squared_mean = monomial((Mean(LINEAR, moment.over), 2))
-                if close(numbers.get(squared_mean, 0), -number):
+                if squared_mean in numbers and close(numbers[squared_mean], -number):
                     del numbers[term], numbers[squared_mean]
                     numbers[monomial(Variance(moment.over))] = number
         if len(numbers) != 1 or offset < 0:

@@ -55,7 +55,8 @@ class Layouts:
 
     def aligned(self, layout: Layout) -> bool:
         """Whether the tensor broadcasts against x as it stands."""
-        return len(layout) <= len(self.whole) and _agree(layout, self.whole)
+        pairs = zip(layout[::-1], self.whole[::-1], strict=False)
+        return len(layout) <= len(self.whole) and all(not own or own == its for own, its in pairs)
 
     def broadcast(self, first: Layout, second: Layout) -> Layout:
         rank = max(len(first), len(second))
