@@ -60,6 +60,8 @@ class OnnxDocument(Document[Any]):
         if proto.training_info:
             self.obstacle = "it holds training information, which may change its weights"
         self._original = proto
+        # Initializers whose values the session will take from elsewhere.
+        self.overridden: set[str] = set()
         self._open(loading.inlined(proto, everything=False))
 
     def _open(self, proto: onnx.ModelProto) -> None:
@@ -69,9 +71,12 @@ class OnnxDocument(Document[Any]):
     def weight_files(self) -> list[Path]:
         return list(self._data.paths.values())
 
+    def initializer_names(self) -> list[str]:
+        return sorted({value.name for value, _ in storage.weights(self._ir) if value.name})
+
     def lift(self) -> list[Graph]:
         proto = storage.outline(self._ir, self._data.inline) if self.changed else self._proto
-        return Lifter(self._ir, facts.infer(proto), self._data.array).graphs
+        return Lifter(self._ir, facts.infer(proto), self._data.array, self.overridden).graphs
 
     @cached_property
     def _names(self) -> Names:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import os
-import threading
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -16,16 +15,14 @@ import onnxruntime
 from normplugin import files
 from normplugin.errors import NormpluginError
 from normplugin.hooks import Hook, Registration, Registry
+from ort_transforms.options import FOLDER_KEY, entry, is_ort_format, lock_of, overridden
 
 if TYPE_CHECKING:
     from normplugin.inputs.planning import PerInput
     from normplugin.normalization import InputFormat, Normalization
     from ort_transforms.document import Payload
 
-FOLDER_KEY = "session.model_external_initializers_file_folder_path"
-
 _Session: Any = onnxruntime.InferenceSession
-_options_locks: weakref.WeakKeyDictionary[Any, threading.RLock] = weakref.WeakKeyDictionary()
 
 
 class InferenceSession(onnxruntime.InferenceSession):  # type: ignore[misc]
@@ -91,11 +88,9 @@ def _prepare(session: Any, hook: Hook, source: Any, options: Any) -> None:
         files.check_not_interrupted(Path(os.fsdecode(source)))
         if not os.access(source, os.R_OK):
             return
-    with _lock_of(options):
-        folder = _entry(options, FOLDER_KEY)
     payload = None
-    if not _is_ort_format(source, options):
-        payload = _rewrite(hook, source, folder)
+    if not is_ort_format(source, options):
+        payload = _rewrite(hook, source, options)
     elif hook.bakes:
         raise NormpluginError("an .ort file cannot be baked; bake the .onnx file, then convert it")
     # A strong reference would be a cycle, and keep the weights until the next collection.
@@ -104,10 +99,17 @@ def _prepare(session: Any, hook: Hook, source: Any, options: Any) -> None:
     )
 
 
-def _rewrite(hook: Hook, source: Any, folder: str) -> Payload | None:
+def _rewrite(hook: Hook, source: Any, options: Any) -> Payload | None:
     from ort_transforms.document import OnnxDocument
 
-    document = hook.rewritten(lambda: OnnxDocument(source, folder))
+    def load() -> OnnxDocument:
+        with lock_of(options):
+            folder = entry(options, FOLDER_KEY)
+        document = OnnxDocument(source, folder)
+        document.overridden = overridden(options, document.initializer_names(), plain_session)
+        return document
+
+    document = hook.rewritten(load)
     try:
         return document.payload() if document else None
     except Exception as error:
@@ -120,7 +122,7 @@ def _create(
 ) -> None:
     session: Any = reference()
     create = functools.partial(type(session)._create_inference_session, session, *args, **kwargs)
-    with _lock_of(session._sess_options):
+    with lock_of(session._sess_options):
         if payload is None:
             create()
             return
@@ -143,7 +145,7 @@ def _loading(session: Any, payload: Payload) -> Iterator[None]:
         (payload.source, None) if by_path else (None, payload.source)
     )
     options = session._sess_options or onnxruntime.SessionOptions()
-    before = _entry(options, FOLDER_KEY)
+    before = entry(options, FOLDER_KEY)
     redirects = (payload.folder or "") != before and (payload.folder or by_path)
     is_shared = options is session._sess_options
     if redirects:
@@ -158,24 +160,3 @@ def _loading(session: Any, payload: Payload) -> Iterator[None]:
             options.add_session_config_entry(FOLDER_KEY, before)
         if redirects:
             session._sess_options = options if is_shared else onnxruntime.SessionOptions()
-
-
-def _lock_of(options: Any) -> threading.RLock:
-    """Sessions that share options take turns, as the folder key is set for one at a time."""
-    lock = threading.RLock()
-    return lock if options is None else _options_locks.setdefault(options, lock)
-
-
-def _entry(options: Any, key: str) -> str:
-    try:
-        return "" if options is None else str(options.get_session_config_entry(key))
-    except RuntimeError:
-        return ""
-
-
-def _is_ort_format(source: Any, options: Any) -> bool:
-    if declared := _entry(options, "session.load_model_format"):
-        return declared == "ORT"
-    if isinstance(source, bytes):
-        return source[4:8] == b"ORTM"
-    return str(os.fspath(source)).lower().endswith(".ort")

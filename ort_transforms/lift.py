@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import partial
 
 import numpy as np
@@ -20,10 +20,14 @@ from ort_transforms.operators import Call, translate
 
 class Lifter:
     def __init__(
-        self, model: ir.Model, facts: dict[str, Fact], read: Callable[[ir.TensorProtocol], Array]
+        self,
+        model: ir.Model,
+        facts: dict[str, Fact],
+        read: Callable[[ir.TensorProtocol], Array],
+        overridden: Collection[str],
     ) -> None:
         self._model, self._facts, self._read = model, facts, read
-        self._opset = opset_of(model)
+        self._opset, self._overridden = opset_of(model), overridden
         self.graphs: list[Graph] = []
         self._scope(model.graph, None)
         self._facts = {}
@@ -55,7 +59,9 @@ class Lifter:
             # From IR 4 on, an initializer that is listed as an input is only a default.
             overridable = source.is_graph_input() and self._model.ir_version >= 4
             if source.const_value is not None and not overridable:
-                values[source] = self._constant(source.const_value, source)
+                values[source] = value = self._constant(source.const_value, source)
+                if source.name in self._overridden:
+                    value.constant, value.fixed = None, False
         for source in native.inputs:
             if source not in values:
                 values[source] = value = self._value(source)

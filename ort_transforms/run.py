@@ -8,7 +8,8 @@ import onnxruntime
 
 from normplugin.document import Feeds, Runner
 from ort_transforms.document import Payload
-from ort_transforms.hook import FOLDER_KEY, plain_session
+from ort_transforms.hook import plain_session
+from ort_transforms.options import FOLDER_KEY
 
 
 def runner(payload: Payload, optimized: bool) -> Runner:

@@ -1,13 +1,16 @@
 """Faults that the random graphs found, each on the smallest graph that shows it."""
 
+import numpy as np
 import pytest
 
 from normplugin import InputFormat, Normalization
 from tests.checks import assert_computes, folded, norms, rewrite
 from tests.nets import Net
 from tests.properties import check_other_inputs
-from tests.runtimes import ORT
+from tests.reference import evaluate
+from tests.runtimes import ORT, error
 from tests.spellings import keras
+from tests.users import pixels
 
 
 def test_a_batch_norm_tells_later_nodes_the_channel_count(runtime):
@@ -152,3 +155,15 @@ def test_the_rank_of_an_if_comes_from_its_branches(runtime):
 def test_an_input_that_only_branches_read_can_be_baked(runtime):
     n = Net()
     check_other_inputs(runtime, n, n.model([branching(n, n.input(2, 3, 4, 4))]))
+
+
+@pytest.mark.parametrize("declared", [None, ["n", 3, "h", "w"]])
+def test_the_shape_of_a_merged_scale_survives_a_new_layout(runtime, declared):
+    n = Net()
+    scaled = n.op("Div", n.input(2, 3, 4, 5, declared=declared), n.signed(3, 1, 1))
+    model = n.model([n.op("Reshape", n.bn(scaled, 3), n.op("Shape", scaled))])
+    step = Normalization([1, 2, 3], [4, 5, 6]), InputFormat("u8", "nhwc")
+    baked = runtime.verbs.bake(runtime.load(model), *step, channel_axis=1).model
+    (name,), raw = n.feeds, pixels(2, 4, 5, 3)
+    ready = ((raw - np.array([1, 2, 3])) / [4, 5, 6]).transpose(0, 3, 1, 2)
+    assert error(evaluate(model, {name: ready}), runtime.run(baked, {name: raw})) <= 1e-5

@@ -15,6 +15,7 @@ from openvino.passes import Manager
 import ort_transforms
 import ov_normplugin
 from normplugin import InputFormat, Normalization, NormpluginError, jobs
+from ort_transforms.options import FOLDER_KEY
 from tests.runtimes import ORT, OV, error
 from tests.users import (
     FRAMES,
@@ -174,11 +175,38 @@ def test_weights_in_the_folder_that_the_options_name(tmp_path, as_bytes):
     weights = (tmp_path / "weights.data").read_bytes()
     (tmp_path / "other" / "weights.data").write_bytes(weights)
     (tmp_path / "weights.data").write_bytes(bytes(len(weights)))
-    options, key = onnxruntime.SessionOptions(), ort_transforms.hook.FOLDER_KEY
+    options, key = onnxruntime.SessionOptions(), FOLDER_KEY
     options.add_session_config_entry(key, str(tmp_path / "other"))
     session = ort_transforms.InferenceSession(path.read_bytes() if as_bytes else path, options)
     assert matches(session, PLAIN, expected(proto, PLAIN))
     assert options.get_session_config_entry(key) == str(tmp_path / "other")
+
+
+@pytest.mark.parametrize("bakes", [False, True])
+@pytest.mark.parametrize("route", ["add_initializer", "add_external_initializers"])
+def test_weights_that_the_options_replace_are_not_folded(tmp_path, route, bakes):
+    path = saved(proto := image_model(), tmp_path / "m.onnx", "weights.data")
+    filters = proto.graph.initializer[0]
+    values = -onnx.numpy_helper.to_array(filters)
+    filters.CopyFrom(onnx.numpy_helper.from_array(values, filters.name))
+    options, other = onnxruntime.SessionOptions(), onnxruntime.OrtValue.ortvalue_from_numpy(values)
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    if route == "add_initializer":
+        options.add_initializer(filters.name, other)
+    else:
+        options.add_external_initializers([filters.name], [other])
+    step = {"normalization": IMAGENET, "input_format": FRAMES} if bakes else {}
+    session = ort_transforms.InferenceSession(path, options, **step)
+    assert matches(session, FRAME if bakes else PLAIN, expected(proto, PLAIN))
+
+
+def test_looking_for_replaced_weights_leaves_no_trace(tmp_path, capfd):
+    options = onnxruntime.SessionOptions()
+    options.enable_profiling, options.profile_file_prefix = True, str(tmp_path / "profile")
+    session = ort_transforms.InferenceSession(PROTO.SerializeToString(), options)
+    assert [*map(str, tmp_path.iterdir())] == [session.end_profiling()]
+    assert options.enable_profiling
+    assert not capfd.readouterr().err
 
 
 def test_ort_format_is_passed_on_but_not_baked(path):

@@ -6,6 +6,7 @@ import numpy as np
 
 from normplugin.graph import ops
 from normplugin.graph.nodes import Node
+from normplugin.graph.patch import Patch
 from normplugin.graph.tensors import F32, I64, fits_type
 from normplugin.graph.terms import Term, constant
 from normplugin.rules import movement
@@ -39,7 +40,7 @@ def _arithmetic(x: Term, affine: ops.Affine) -> Term:
     return x.affine(scale, shift if affine.shifts else None)
 
 
-def before_transpose(node: Node[ops.Affine]) -> Term | None:
+def before_transpose(node: Node[ops.Affine]) -> Patch | None:
     """as Mul and Add, before the change of layout
 
     A runtime that keeps its tensors channels last then drops the Transpose altogether.
@@ -48,10 +49,13 @@ def before_transpose(node: Node[ops.Affine]) -> Term | None:
     if transpose is None or not node.input.sole_reader or not node.op.keeps(node.input.shape):
         return None
     moved = movement.before(transpose, node.op)
-    return _arithmetic(Term(transpose.input), moved[0]).apply(transpose.op) if moved else None
+    if moved is None:
+        return None
+    y = _arithmetic(Term(transpose.input), moved[0]).apply(transpose.op).value
+    return Patch(values={node.output: y}, twins={node.input: y})
 
 
-def after_narrow_transpose(node: Node[ops.Affine]) -> Term | None:
+def after_narrow_transpose(node: Node[ops.Affine]) -> Patch | None:
     """as Mul and Add, after the bytes change layout
 
     A quarter of the data moves, and the Cast fuses with the arithmetic.
@@ -60,7 +64,8 @@ def after_narrow_transpose(node: Node[ops.Affine]) -> Term | None:
     cast = transpose.input.produced_by(ops.Cast) if transpose else None
     if not (transpose and cast and node.input.sole_reader and transpose.input.sole_reader):
         return None
-    return _arithmetic(Term(cast.input).apply(transpose.op).apply(cast.op), node.op)
+    x = Term(cast.input).apply(transpose.op).apply(cast.op)
+    return Patch(values={node.output: _arithmetic(x, node.op).value}, twins={node.input: x.value})
 
 
 def batch_norm(node: Node[ops.Affine]) -> Term | None:

@@ -28,12 +28,14 @@ class Patch:
     each key to another value, which also takes over its name if ``renames``. A patch that is
     ``as_is`` only names what the model's nodes already compute, and leaves them as they are.
     ``alters`` lists the values whose contents change, and which therefore lose their names.
+    ``twins`` gives, for values that go away, one that those who read their shape can read instead.
     """
 
     ops: dict[Node[Any], Op] = field(default_factory=dict)
     inputs: dict[Node[Any], list[Value]] = field(default_factory=dict)
     values: dict[Value, Value] = field(default_factory=dict)
     alters: Sequence[Value] = ()
+    twins: dict[Value, Value] = field(default_factory=dict)
     as_is: bool = False
     renames: bool = True
     summary: str = ""
@@ -67,6 +69,8 @@ def apply(graph: Graph, patch: Patch) -> Refusal | None:
         _hand_over(old, new, readers)
         graph.retired[old] = patch.renames
     _collect(graph, list(patch.values))
+    for gone, twin in patch.twins.items():
+        _stand_in(graph, gone, twin)
     return None
 
 
@@ -172,6 +176,10 @@ def _collect(graph: Graph, values: list[Value]) -> list[Node[Any]]:
             isinstance(node.op, ops.Affine) and node.op.keeps(node.input.shape)
         )
         if same and output.replacement is None:
-            output.twin = node.input
-            graph.retired.setdefault(output, False)
+            _stand_in(graph, output, node.input)
     return removed
+
+
+def _stand_in(graph: Graph, gone: Value, twin: Value) -> None:
+    gone.twin = twin
+    graph.retired.setdefault(gone, False)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from normplugin.errors import NormpluginError
@@ -51,6 +53,8 @@ def retype(
     return new
 
 
-def replace_start(graph: Graph, old: Value, new: Value) -> None:
-    if refusal := apply(graph, Patch(values={old: new}, renames=False)):
+def replace_start(graph: Graph, old: Value, new: Value, alike: Iterable[Value] = ()) -> None:
+    """``alike`` go away with ``old``, and have its shape."""
+    patch = Patch(values={old: new}, twins=dict.fromkeys(alike, new), renames=False)
+    if refusal := apply(graph, patch):
         raise NormpluginError(f"{refusal.reason}; check the mean, std and rescale")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -47,10 +48,8 @@ def remove_recorded(graph: Graph, name: str, step: Step, remainder: Affine) -> N
         x = x.apply(ops.Flip(step.axis_from_end, 3))
         inverse = inverse.flipped(step.axis_from_end)
     x = _with(x, compose(inverse, prefix.affine, prefix.end.dtype).compact())
-    for node in prefix.nodes:
-        if isinstance(node.op, ops.Transpose):
-            node.output.twin, graph.retired[node.output] = x.value, False
-    _finish(graph, prefix.end, x)
+    transposed = [node.output for node in prefix.nodes if isinstance(node.op, ops.Transpose)]
+    _finish(graph, prefix.end, x, transposed)
 
 
 def _rest_of(step: Step, name: str, x: Value) -> Prefix:
@@ -91,7 +90,7 @@ def _with(x: Term, affine: Affine) -> Term:
     return x.apply(affine) if affine.scales or affine.shifts else x
 
 
-def _finish(graph: Graph, end: Value, x: Term) -> None:
+def _finish(graph: Graph, end: Value, x: Term, alike: Iterable[Value] = ()) -> None:
     if end.pinned:
         x = x.apply(ops.Identity())
-    replace_start(graph, end, x.value)
+    replace_start(graph, end, x.value, alike)
