@@ -17,7 +17,7 @@ PEERS = ("onnxslim", "onnxsim")
 # The detector's output on noise is nearly zero everywhere, so rounding weighs more.
 TOLERANCES = {"ocr_det": 1e-3}
 # The form that the first prototypes used on OpenVINO, as a yardstick between processors.
-MOMENTS_EVERYWHERE = {"group": groups.moments, "group parameters": parameters.in_the_norm}
+MOMENTS_EVERYWHERE = {"group": groups.moments, "group parameters": parameters.in_place}
 
 
 def by_peer(peer, path):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import shutil
 import tempfile
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -19,7 +19,7 @@ from normplugin.errors import NormpluginError
 from normplugin.forms import Table
 from normplugin.graph.nodes import Graph
 from normplugin.graph.weights import IN_MEMORY_LIMIT
-from normplugin.inputs.record import KEY, Step
+from normplugin.inputs.record import KEY
 from ort_transforms import facts, forms, loading, opsets, storage
 from ort_transforms.builder import Names
 from ort_transforms.lift import Lifter, opset_of
@@ -106,15 +106,6 @@ class OnnxDocument(Document[Any]):
         shape = next(value.shape for value in self._ir.graph.inputs if value.name == name)
         marks = [shape.get_denotation(axis) for axis in range(len(shape))] if shape else []
         return marks.index("DATA_CHANNEL") if "DATA_CHANNEL" in marks else None
-
-    def set_steps(self, steps: Mapping[str, Step]) -> None:
-        # An output keeps its name, so an input that shared it has just lost its own.
-        if lost := steps.keys() - {value.name for value in self._ir.graph.inputs}:
-            raise NormpluginError(
-                f"input {min(lost)!r} is also an output, and ONNX has one name for both; "
-                "export the output through an Identity"
-            )
-        super().set_steps(steps)
 
     def read_record(self) -> str | None:
         return self._ir.metadata_props.get(KEY)

@@ -34,8 +34,7 @@ class Lifter:
         for function in model.functions.values():
             self._scope(function.graph, None)
 
-    def _scope(self, native: ir.Graph, outer: Callable[[ir.Value], Value] | None) -> list[Value]:
-        """Lift one graph, and give its outputs."""
+    def _scope(self, native: ir.Graph, outer: Callable[[ir.Value], Value] | None) -> Graph:
         graph, values = Graph(native), dict[ir.Value, Value]()
         self.graphs.append(graph)
 
@@ -75,7 +74,7 @@ class Lifter:
                 values[node.outputs[0]] = self._constant(tensor, node.outputs[0])
                 continue
             bodies = [
-                self._scope(attribute.as_graph(), pin)
+                self._scope(attribute.as_graph(), pin).outputs
                 for attribute in node.attributes.values()
                 if attribute.type == ir.AttributeType.GRAPH and not attribute.is_ref()
             ]
@@ -87,7 +86,8 @@ class Lifter:
             name = node.name or node.outputs[0].name or ""
             lift_node(graph, meaning, call.given, outputs, name, node)
             values.update(zip(node.outputs, outputs, strict=True))
-        return [pin(source) for source in native.outputs]
+        graph.outputs = [pin(source) for source in native.outputs]
+        return graph
 
     def _value(self, source: ir.Value) -> Value:
         dtype, shape = self._facts.get(source.name or "", (None, None))

@@ -29,6 +29,7 @@ def lift(model: Any, is_main: bool = True) -> list[Graph]:
             outputs[0].shape, outputs[0].is_input = settle(outputs[0].shape), is_main
         elif kind == "Result":
             inputs[0].pinned = True
+            graph.outputs.append(inputs[0])
         else:
             meaning = translate(Call(node, kind, inputs))
             lift_node(graph, meaning, inputs, outputs, node.get_friendly_name(), node)

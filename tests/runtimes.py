@@ -34,7 +34,7 @@ class OpenVino:
         return self.core.read_model(proto.SerializeToString())
 
     def run(self, model, feeds, optimized=True):
-        model = self.core.read_model(model) if isinstance(model, str) else model
+        model = model if isinstance(model, openvino.Model) else self.core.read_model(model)
         compiled = self.core.compile_model(model, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
         if "If" in self.operators(model):
             compiled(feeds)  # After a dynamic If, the first run can be wrong in any model.

@@ -118,11 +118,11 @@ def test_input_with_several_readers(runtime, other):
     assert error(want, runtime.run(bare, {"image": normalized(frames).astype("f4")})) < 1e-5
 
 
-def test_an_input_that_is_an_output_keeps_its_name_or_is_refused():
+def test_an_input_that_is_an_output_is_refused(runtime):
     proto = image_model()
     proto.graph.output.append(proto.graph.input[0])
     with pytest.raises(NormpluginError, match="also an output"):
-        ORT.verbs.bake(proto, IMAGENET)
+        runtime.verbs.bake(runtime.load(proto), IMAGENET)
 
 
 def two_inputs():

@@ -109,6 +109,7 @@ class Graph:
 
     native: Any = None
     inputs: dict[str, Value] = field(default_factory=dict)
+    outputs: list[Value] = field(default_factory=list)
     nodes: dict[Node[Any], None] = field(default_factory=dict)
     # Values of the model that a patch replaced or removed, and whether their name moves on.
     retired: dict[Value, bool] = field(default_factory=dict)

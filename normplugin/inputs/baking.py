@@ -18,6 +18,11 @@ from normplugin.inputs.record import Step
 def insert(graph: Graph, name: str, step: Step, declared: bool = False) -> None:
     """With ``declared`` the numbers are written as Sub and Div, instead of an Affine to fold."""
     old = graph.inputs[name]
+    if old in graph.outputs:
+        raise NormpluginError(
+            f"input {name!r} is also an output, and the model has one name for both; "
+            "export the output through an Identity"
+        )
     fed_order = tuple(np.argsort(step.order).tolist()) if step.order else None
     x = Term(retype(graph, name, dtype_named(step.fed_dtype), fed_order))
     # Raw values may not fit a narrow network's type before they are normalized.
