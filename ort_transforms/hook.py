@@ -15,7 +15,14 @@ import onnxruntime
 from normplugin import files
 from normplugin.errors import NormpluginError
 from normplugin.hooks import Hook, Registration, Registry
-from ort_transforms.options import FOLDER_KEY, entry, is_ort_format, lock_of, overridden
+from ort_transforms.options import (
+    FOLDER_KEY,
+    entry,
+    holds_data_files,
+    is_ort_format,
+    lock_of,
+    overridden,
+)
 
 if TYPE_CHECKING:
     from normplugin.inputs.planning import PerInput
@@ -106,6 +113,11 @@ def _rewrite(hook: Hook, source: Any, options: Any) -> Payload | None:
         with lock_of(options):
             folder = entry(options, FOLDER_KEY)
         document = OnnxDocument(source, folder)
+        if document.weight_files() and holds_data_files(options, plain_session):
+            raise NormpluginError(
+                "the session options hold the external data in memory, where it cannot be read; "
+                "rewrite the files beforehand"
+            )
         document.overridden = overridden(options, document.initializer_names(), plain_session)
         return document
 

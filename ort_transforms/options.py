@@ -39,27 +39,49 @@ def overridden(options: Any, names: Collection[str], session: Callable[..., Any]
 
     They show in a model whose outputs are empty initializers of the same names.
     """
-    # With this key, every session writes a file that must not exist yet.
-    if options is None or not names or entry(options, "ep.context_enable") == "1":
+    if not names or not _can_be_asked(options):
         return set()
+    try:
+        values = _run(_stand_in(names), options, session)
+    except Exception as error:
+        # add_external_initializers refuses a stand-in, and does not say for which name.
+        return set(names) if "initializer" in str(error) else set()
+    return {name for name, value in zip(names, values, strict=True) if value.size}
+
+
+def holds_data_files(options: Any, session: Callable[..., Any]) -> bool:
+    """Whether external data comes from memory. A file that is nowhere then fails differently."""
+    if _can_be_asked(options):
+        try:
+            _run(_stand_in(["weight"], "no such file"), options, session)
+        except Exception as error:
+            return "FromFilesInMemory" in str(error)
+    return False
+
+
+def _can_be_asked(options: Any) -> bool:
+    # With this key, every session writes a file that must not exist yet.
+    return options is not None and entry(options, "ep.context_enable") != "1"
+
+
+def _run(model: bytes, options: Any, session: Callable[..., Any]) -> Any:
     with lock_of(options):
         writes = options.enable_profiling, options.optimized_model_filepath
         options.enable_profiling, options.optimized_model_filepath = False, ""
         try:
-            values = session(_stand_in(names), options, enable_fallback=0).run(None, {})
-        except Exception as error:
-            # add_external_initializers refuses a stand-in, and does not say for which name.
-            return set(names) if "initializer" in str(error) else set()
+            return session(model, options, enable_fallback=0).run(None, {})
         finally:
             options.enable_profiling, options.optimized_model_filepath = writes
-    return {name for name, value in zip(names, values, strict=True) if value.size}
 
 
-def _stand_in(names: Collection[str]) -> bytes:
+def _stand_in(names: Collection[str], location: str | None = None) -> bytes:
     from onnx import TensorProto, helper
 
     outputs = [helper.make_empty_tensor_value_info(name) for name in names]
     empty = [TensorProto(name=name, data_type=TensorProto.INT8, dims=[0]) for name in names]
+    for tensor in empty if location else ():
+        tensor.data_location = TensorProto.EXTERNAL
+        tensor.external_data.add(key="location", value=location)
     graph = helper.make_graph([], "stand-in", [], outputs, empty)
     model = helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 13)])
     return model.SerializeToString()

@@ -200,13 +200,35 @@ def test_weights_that_the_options_replace_are_not_folded(tmp_path, route, bakes)
     assert matches(session, FRAME if bakes else PLAIN, expected(proto, PLAIN))
 
 
-def test_looking_for_replaced_weights_leaves_no_trace(tmp_path, capfd):
+def test_data_files_in_memory_win_over_those_on_disk(tmp_path):
+    path = saved(proto := image_model(), tmp_path / "m.onnx", "weights.data")
+    filters = proto.graph.initializer[0]
+    filters.CopyFrom(
+        onnx.numpy_helper.from_array(-onnx.numpy_helper.to_array(filters), filters.name)
+    )
+    (tmp_path / "other").mkdir()
+    data = (
+        saved(proto, tmp_path / "other/m.onnx", "weights.data")
+        .with_name("weights.data")
+        .read_bytes()
+    )
     options = onnxruntime.SessionOptions()
+    options.add_external_initializers_from_files_in_memory(["weights.data"], [data], [len(data)])
+    with pytest.warns(RuntimeWarning, match="in memory"):
+        session = ort_transforms.InferenceSession(path, options)
+    assert matches(session, PLAIN, expected(proto, PLAIN))
+    with pytest.raises(NormpluginError, match="in memory"):
+        ort_transforms.InferenceSession(path, options, normalization=IMAGENET)
+
+
+def test_looking_for_replaced_weights_leaves_no_trace(path, tmp_path, capfd):
+    options, before = onnxruntime.SessionOptions(), set(tmp_path.iterdir())
     options.enable_profiling, options.profile_file_prefix = True, str(tmp_path / "profile")
-    session = ort_transforms.InferenceSession(PROTO.SerializeToString(), options)
-    assert [*map(str, tmp_path.iterdir())] == [session.end_profiling()]
+    session = ort_transforms.InferenceSession(path, options)
+    assert [*map(str, set(tmp_path.iterdir()) - before)] == [session.end_profiling()]
     assert options.enable_profiling
-    assert not capfd.readouterr().err
+    # The runtime logs it when the folder of external data is set back.
+    assert not [line for line in capfd.readouterr().err.splitlines() if FOLDER_KEY not in line]
 
 
 def test_ort_format_is_passed_on_but_not_baked(path):
