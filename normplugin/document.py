@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeAlias, TypeVar
 
@@ -24,6 +24,11 @@ ModelT = TypeVar("ModelT")
 Feeds: TypeAlias = Mapping[str, Array]
 # Gives the outputs by name, in the model's order.
 Runner: TypeAlias = Callable[[Feeds], dict[str, Any]]
+
+
+def told_apart(outputs: Sequence[str]) -> list[str]:
+    """A model may list one output twice."""
+    return [name + "'" * outputs[:at].count(name) for at, name in enumerate(outputs)]
 
 
 class Document(ABC, Generic[ModelT]):

@@ -137,12 +137,7 @@ def _special_cases(node: ir.Node, source: int, target: int, builder: Builder) ->
             if x is None or x.shape is None or 0 not in list(x.shape):
                 del attributes["allowzero"]
         case "Split" if target < 18 and "num_outputs" in attributes:
-            parts = attributes.pop("num_outputs").as_int()
-            size = _shape(x)[attributes.get_int("axis", 0)]
-            if isinstance(size, int) and size % parts:
-                step = -(-size // parts)
-                sizes = [step] * (parts - 1) + [size - step * (parts - 1)]
-                _set_input(node, 1, builder.array(np.array(sizes, np.int64)))
+            _list_parts(node, target, builder)
         case "Pad" if target < 19 and attributes.get_string("mode") == "wrap":
             raise Impossible("cannot wrap there")
         case "Max" | "Min" if 9 <= target < 12 and len(node.inputs) == 2 and _is_integer(x):
@@ -155,6 +150,33 @@ def _special_cases(node: ir.Node, source: int, target: int, builder: Builder) ->
         case "ScatterND" | "ScatterElements" if target < 18:
             if attributes.get_string("reduction") in ("min", "max"):
                 raise Impossible("has no such reduction there")
+
+
+def _list_parts(node: ir.Node, target: int, builder: Builder) -> None:
+    """With ``num_outputs`` the last part may be shorter. Without, all are equal unless listed."""
+    x, axis = node.inputs[0], node.attributes.get_int("axis", 0)
+    parts, size = node.attributes.pop("num_outputs").as_int(), _shape(x)[axis]
+
+    def ints(*values: int) -> ir.Value:
+        return builder.array(np.array(values, np.int64))
+
+    if isinstance(size, int):
+        if size % parts:
+            step = -(-size // parts)
+            _set_input(node, 1, ints(*[step] * (parts - 1), size - step * (parts - 1)))
+        return
+    if target < 10 or x is None:
+        raise Impossible("needs a static size there")
+    axes = ints(axis % len(_shape(x)))
+    whole = builder.add("Gather", [builder.add("Shape", [x]), axes])
+    each = builder.add("Div", [builder.add("Add", [whole, ints(parts - 1)]), ints(parts)])
+    bounds = [builder.add("Mul", [each, ints(at)]) for at in range(parts + 1)]
+    for at, old in enumerate(node.outputs[1:], 1):
+        new = builder.add("Slice", [x, *bounds[at : at + 2], axes])
+        new.name, new.type, new.shape = old.name, old.type, old.shape
+        old.replace_all_uses_with(new, replace_graph_outputs=True)
+    node.resize_outputs(1)
+    _become(node, "Slice", [x, *bounds[:2], axes])
 
 
 def _swap_with_last(node: ir.Node, axis: int, builder: Builder) -> None:

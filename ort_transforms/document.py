@@ -20,7 +20,7 @@ from normplugin.forms import Table
 from normplugin.graph.nodes import Graph
 from normplugin.graph.weights import IN_MEMORY_LIMIT
 from normplugin.inputs.record import KEY
-from ort_transforms import facts, forms, loading, opsets, storage
+from ort_transforms import facts, forms, loading, opsets, scopes, storage
 from ort_transforms.builder import Names
 from ort_transforms.lift import Lifter, opset_of
 from ort_transforms.write import OnnxEditor
@@ -62,11 +62,14 @@ class OnnxDocument(Document[Any]):
         self._original = proto
         # Initializers whose values the session will take from elsewhere.
         self.overridden: set[str] = set()
-        self._open(loading.inlined(proto, everything=False))
-
-    def _open(self, proto: onnx.ModelProto) -> None:
-        self._proto, self._ir = proto, loading.deserialize(proto)
+        self._ir, self._inlined = loading.deserialize(proto), False
         self._data.adopt(self._ir)
+        self._inline(everything=False)
+
+    def _inline(self, everything: bool) -> None:
+        if scopes.inline(self._ir, everything):
+            self._inlined, self._names = True, Names(self._ir)
+            self.tidy()
 
     def weight_files(self) -> list[Path]:
         return list(self._data.paths.values())
@@ -75,7 +78,8 @@ class OnnxDocument(Document[Any]):
         return sorted({value.name for value, _ in storage.weights(self._ir) if value.name})
 
     def lift(self) -> list[Graph]:
-        proto = storage.outline(self._ir, self._data.inline) if self.changed else self._proto
+        differs = self.changed or self._inlined
+        proto = storage.outline(self._ir, self._data.inline) if differs else self._original
         return Lifter(self._ir, facts.infer(proto), self._data.array, self.overridden).graphs
 
     @cached_property
@@ -88,6 +92,7 @@ class OnnxDocument(Document[Any]):
     def tidy(self) -> None:
         for graph in storage.roots(self._ir):
             graph.sort()
+            scopes.unshadow(graph, self._names)
 
     def forms(self) -> Table:
         return forms.table(opset_of(self._ir))
@@ -96,7 +101,7 @@ class OnnxDocument(Document[Any]):
         if opset is None:
             return set(keep)
         opsets.check(opset)
-        self._open(loading.inlined(self._proto, everything=True))
+        self._inline(everything=True)
         return {kind for kind in keep if opsets.survives(kind, opset_of(self._ir), opset)}
 
     def convert(self, opset: int) -> None:

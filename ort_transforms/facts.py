@@ -16,20 +16,30 @@ from normplugin.graph.tensors import DType
 from ort_transforms.operators import STANDARD_DOMAINS
 
 Fact: TypeAlias = tuple[DType | None, Partial]
+Facts: TypeAlias = dict[str, Fact]
+_NOTHING: Fact = (None, None)
 
 
-def infer(proto: onnx.ModelProto) -> dict[str, Fact]:
-    """By tensor name. A name that two scopes use differently is left out."""
+def infer(proto: onnx.ModelProto) -> tuple[Facts, Facts]:
+    """By tensor name: of the main graph, and of all inner graphs together."""
     skeleton = _without_weights(proto)
     # If this fails, the core infers what it can by itself.
     with suppress(onnx.shape_inference.InferenceError, onnx.checker.ValidationError, ValueError):
         skeleton = onnx.shape_inference.infer_shapes(skeleton, data_prop=True)
-    facts: dict[str, Fact] = {}
-    for graph in _graphs(skeleton.graph):
-        for info in itertools.chain(graph.input, graph.value_info, graph.output):
-            fact = _fact(info.type.tensor_type)
-            if facts.setdefault(info.name, fact) != fact:
-                facts[info.name] = (None, None)
+    main, *inner = _graphs(skeleton.graph)
+    return _by_name([main]), _by_name(inner)
+
+
+def _by_name(graphs: list[onnx.GraphProto]) -> Facts:
+    """A name that two graphs use differently is left out."""
+    facts: Facts = {}
+    for graph in graphs:
+        infos = itertools.chain(graph.input, graph.value_info, graph.output)
+        own = [(info.name, _fact(info.type.tensor_type)) for info in infos]
+        silent = {name for node in graph.node for name in node.output} - dict(own).keys()
+        for name, fact in [*own, *((name, _NOTHING) for name in silent)]:
+            if facts.setdefault(name, fact) != fact:
+                facts[name] = _NOTHING
     return facts
 
 

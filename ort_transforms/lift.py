@@ -14,7 +14,7 @@ from normplugin.graph.lifting import constant_value, lift_node
 from normplugin.graph.nodes import Graph, Value
 from normplugin.graph.shapes import either, settle
 from normplugin.graph.tensors import F32, I64, SMALL, Array, Constant
-from ort_transforms.facts import Fact
+from ort_transforms.facts import Facts
 from ort_transforms.operators import Call, translate
 
 
@@ -22,15 +22,16 @@ class Lifter:
     def __init__(
         self,
         model: ir.Model,
-        facts: dict[str, Fact],
+        facts: tuple[Facts, Facts],
         read: Callable[[ir.TensorProtocol], Array],
         overridden: Collection[str],
     ) -> None:
-        self._model, self._facts, self._read = model, facts, read
+        self._model, self._read = model, read
+        self._main_facts, self._inner_facts = facts
         self._opset, self._overridden = opset_of(model), overridden
         self.graphs: list[Graph] = []
         self._scope(model.graph, None)
-        self._facts = {}
+        self._inner_facts = {}
         for function in model.functions.values():
             self._scope(function.graph, None)
 
@@ -90,7 +91,8 @@ class Lifter:
         return graph
 
     def _value(self, source: ir.Value) -> Value:
-        dtype, shape = self._facts.get(source.name or "", (None, None))
+        facts = self._main_facts if source.graph is self._model.graph else self._inner_facts
+        dtype, shape = facts.get(source.name or "", (None, None))
         return Value(dtype, shape, source)  # type: ignore[arg-type]
 
     def _constant(self, tensor: ir.TensorProtocol, source: ir.Value) -> Value:

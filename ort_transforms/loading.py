@@ -5,10 +5,13 @@ from __future__ import annotations
 from collections.abc import Collection
 
 import onnx
-import onnx.inliner
 import onnx_ir as ir
 
 from normplugin.errors import NormpluginError, first_line
+from ort_transforms.operators import STANDARD_DOMAINS
+
+# For a model that has no standard operator yet, and may get some.
+_ANY_OPSET = 13
 
 
 def deserialize(proto: onnx.ModelProto) -> ir.Model:
@@ -16,6 +19,7 @@ def deserialize(proto: onnx.ModelProto) -> ir.Model:
         model = ir.serde.deserialize_model(proto)
         sparse = {tensor.values.name for tensor in proto.graph.sparse_initializer}
         _check_defined(model.graph, sparse)
+        _unify_opsets(model)
         if not _is_sorted(model.graph):
             model.graph.sort()
     except (ir.serde.SerdeError, ValueError, RecursionError) as error:
@@ -31,6 +35,18 @@ def _check_defined(graph: ir.Graph, sparse: Collection[str]) -> None:
                 raise ValueError(f"nothing computes {value.name!r}")
 
 
+def _unify_opsets(model: ir.Model) -> None:
+    """ONNX Runtime runs a function at the model's opsets, which must mean the same as its own."""
+    imports = model.opset_imports
+    for function in model.functions.values():
+        for domain, version in function.opset_imports.items():
+            function.opset_imports[domain] = imports.setdefault(domain, version)
+    if model.ir_version >= 3 and imports.keys().isdisjoint(STANDARD_DOMAINS):
+        if any(node.domain in STANDARD_DOMAINS for node in model.graph.all_nodes()):
+            raise ValueError("it names no opset for its standard operators")
+        imports[""] = _ANY_OPSET
+
+
 def _is_sorted(graph: ir.Graph) -> bool:
     seen: set[ir.Node | None] = {None}
     for node in graph.all_nodes():
@@ -38,26 +54,3 @@ def _is_sorted(graph: ir.Graph) -> bool:
             return False
         seen.add(node)
     return True
-
-
-def inlined(proto: onnx.ModelProto, everything: bool) -> onnx.ModelProto:
-    """A function's parameters are its caller's constants, so one that holds a norm is inlined."""
-    chosen: dict[tuple[str, str], None] = {}
-    for _ in proto.functions:
-        before = len(chosen)
-        for function in proto.functions:
-            calls = ((node.domain, node.op_type) for node in function.node)
-            if everything or any(
-                c in chosen or c[1].endswith(("Normalization", "Sqrt")) for c in calls
-            ):
-                chosen[function.domain, function.name] = None
-        if len(chosen) == before:
-            break
-    if not chosen:
-        return proto
-    try:
-        return onnx.inliner.inline_selected_functions(proto, list(chosen))
-    except (RuntimeError, onnx.checker.ValidationError) as error:
-        raise NormpluginError(
-            f"a function is invalid: {first_line(error)}; export it again"
-        ) from error

@@ -32,13 +32,19 @@ def survives(kind: str, source: int, target: int) -> bool:
 def convert(model: ir.Model, opset: int) -> ir.Model:
     """onnx's converter is used upward from opset 7 only: elsewhere it fails on ordinary models.
 
-    Weights stay behind during the conversion, and are put back by name.
+    Weights stay behind during the conversion, and leave tickets: sibling graphs may share names.
     """
     source = opset_of(model)
     if source == opset:
         return model
-    held = {v.name: t for v, t in storage.weights(model) if not storage.is_small(t)}
+    held: dict[str, ir.TensorProtocol] = {}
+    for value, tensor in list(storage.weights(model)):
+        if not storage.is_small(tensor):
+            held[ticket := f"held/{len(held)}"] = tensor
+            value.const_value = storage.reference(tensor, ticket, 0)
     try:
+        if source < 9 <= opset and any(n.op_type == "Scan" for n in model.graph.all_nodes()):
+            raise dialects.Impossible("Scan has no batch axis there")
         if opset < source or source < OLDEST:
             target = opset if opset < source else OLDEST
             model = _respelled(_expanded(storage.outline(model), source, target), target)
@@ -57,7 +63,8 @@ def convert(model: ir.Model, opset: int) -> ir.Model:
         cause = first_line(error).rpartition("failed: ")[2]
         raise NormpluginError(f"cannot reach opset {opset}: {cause}; try a nearer one") from error
     for value, tensor in list(storage.weights(model)):
-        value.const_value = held.get(value.name, tensor)
+        if isinstance(tensor, ir.ExternalTensor):
+            value.const_value = held.get(str(tensor.location), tensor)
     return model
 
 

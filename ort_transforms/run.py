@@ -6,7 +6,7 @@ from typing import Any
 
 import onnxruntime
 
-from normplugin.document import Feeds, Runner
+from normplugin.document import Feeds, Runner, told_apart
 from ort_transforms.document import Payload
 from ort_transforms.hook import plain_session
 from ort_transforms.options import FOLDER_KEY
@@ -22,7 +22,7 @@ def runner(payload: Payload, optimized: bool) -> Runner:
     if payload.folder:
         options.add_session_config_entry(FOLDER_KEY, payload.folder)
     session = plain_session(payload.source, options, ["CPUExecutionProvider"], enable_fallback=0)
-    names = [output.name for output in session.get_outputs()]
+    names = told_apart([output.name for output in session.get_outputs()])
 
     def run(feeds: Feeds, _keep_alive: Payload = payload) -> dict[str, Any]:
         return dict(zip(names, session.run(None, dict(feeds)), strict=True))

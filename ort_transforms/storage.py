@@ -134,7 +134,13 @@ def outline(
     model: ir.Model, small: Callable[[ir.TensorProtocol], ir.TensorProtocol] = lambda t: t
 ) -> onnx.ModelProto:
     """The model without the contents of its weights, which are neither read nor computed."""
-    return serialize(model, lambda t: small(t) if is_small(t) else reference(t, "nowhere", 0))
+
+    def place(tensor: ir.TensorProtocol) -> ir.TensorProtocol:
+        if is_small(tensor):
+            return small(tensor)
+        return tensor if isinstance(tensor, ir.ExternalTensor) else reference(tensor, "nowhere", 0)
+
+    return serialize(model, place)
 
 
 def reference(tensor: ir.TensorProtocol, location: str, offset: int | None) -> ir.ExternalTensor:

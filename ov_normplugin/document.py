@@ -13,9 +13,9 @@ from normplugin.errors import NormpluginError, first_line
 from normplugin.forms import Table
 from normplugin.graph.nodes import Graph
 from normplugin.inputs.record import KEY, Step
-from ov_normplugin import model_api, preprocess, run, storage
+from ov_normplugin import model_api, naming, preprocess, run, storage
 from ov_normplugin.forms import TABLE
-from ov_normplugin.lift import bodies, input_name, lift
+from ov_normplugin.lift import input_name, lift
 from ov_normplugin.write import OpenVinoEditor
 
 # Where the ONNX importer leaves a model's metadata.
@@ -94,7 +94,7 @@ class OpenVinoDocument(Document[Any]):
             del info[KEY]
 
     def model(self) -> Any:
-        _number_unnamed(self._model)
+        naming.number_unnamed(self._model)
         return self._model
 
     def dump(self, path: Path) -> None:
@@ -110,18 +110,3 @@ class OpenVinoDocument(Document[Any]):
 
     def _parameters(self) -> dict[str, Any]:
         return {input_name(parameter): parameter for parameter in self._model.get_parameters()}
-
-
-def _number_unnamed(model: Any) -> None:
-    """Automatic names count the nodes of the whole process, so equal runs would differ in them."""
-    nodes = model.get_ordered_ops()
-    taken = {node.get_friendly_name() for node in nodes}
-    for at, node in enumerate(nodes):
-        kind = node.get_type_name()
-        if node.get_friendly_name() == node.get_name() and kind != "Parameter":
-            name = f"{kind}/{at}"
-            while name in taken:
-                name += "'"
-            node.set_friendly_name(name)
-        for body in bodies(node, kind):
-            _number_unnamed(body)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any
 
 from normplugin.graph.lifting import constant_value, lift_node
@@ -44,6 +45,13 @@ def bodies(node: Any, kind: str) -> list[Any]:
     if kind == "If":
         return [node.get_then_body(), node.get_else_body()]
     return [node.get_function()] if kind in ("Loop", "TensorIterator") else []
+
+
+def every_node(model: Any) -> Iterator[Any]:
+    for node in model.get_ordered_ops():
+        yield node
+        for body in bodies(node, node.get_type_name()):
+            yield from every_node(body)
 
 
 def input_name(parameter: Any) -> str:

@@ -11,10 +11,14 @@ from openvino.preprocess import PrePostProcessor
 from normplugin.errors import NormpluginError
 from normplugin.graph.tensors import dtype_named
 from normplugin.normalization import Normalization
+from ov_normplugin import naming
+from ov_normplugin.lift import every_node
 from ov_normplugin.types import from_numpy
 
 if TYPE_CHECKING:
     from normplugin.inputs.record import Step
+
+_NO_FOLDING = "DisableConstantFolding_0"
 
 
 def add_steps(ppp: Any, normalization: Normalization | Mapping[str, Normalization]) -> None:
@@ -59,7 +63,22 @@ def build(model: Any, steps: Mapping[int, Step]) -> Any:
         if step.swap:
             info.preprocess().reverse_channels()
         _add_numbers(info.preprocess(), step.normalization)
-    return ppp.build()
+    # Building folds all the model's constants, which would store quantized weights at full width.
+    names, widening = naming.given_names(model), list(filter(_widens_integers, every_node(model)))
+    for node in widening:
+        node.get_rt_info()[_NO_FOLDING] = ""
+    model = ppp.build()
+    for node in widening:
+        del node.get_rt_info()[_NO_FOLDING]
+    naming.forget_inherited(model, names)
+    return model
+
+
+def _widens_integers(node: Any) -> bool:
+    if node.get_type_name() != "Convert" or _NO_FOLDING in node.get_rt_info():
+        return False
+    stored = node.input_value(0).get_element_type()
+    return bool(stored.is_integral() and stored.bitwidth <= 8)
 
 
 def layout(channel_axis: int, rank: int, declared: Any) -> Any:

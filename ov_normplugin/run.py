@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from normplugin.document import Feeds, Runner
+from normplugin.document import Feeds, Runner, told_apart
 from ov_normplugin.lift import input_name
 from ov_normplugin.storage import own_core
 
@@ -15,6 +15,7 @@ CONFIG = {"INFERENCE_PRECISION_HINT": "f32", "PERFORMANCE_HINT": "LATENCY"}
 def runner(model: Any) -> Runner:
     inputs = [input_name(parameter) for parameter in model.get_parameters()]
     outputs = [min(port.get_names(), default=str(at)) for at, port in enumerate(model.outputs)]
+    names = told_apart(outputs)
     request = own_core().compile_model(model, "CPU", CONFIG).create_infer_request()
     stateful = bool(model.get_sinks())
 
@@ -22,9 +23,6 @@ def runner(model: Any) -> Runner:
         if stateful:
             request.reset_state()
         results = request.infer([feeds[name] for name in inputs], share_inputs=True)
-        return {
-            f"{name}{chr(39) * outputs[:at].count(name)}": results[at]
-            for at, name in enumerate(outputs)
-        }
+        return {name: results[at] for at, name in enumerate(names)}
 
     return run

@@ -33,6 +33,11 @@ def read(path: Path) -> Any:
                 open_problem(weights) or f"{weights} is truncated; download or export it again"
             )
             raise NormpluginError(f"the model's weights cannot be read: {problem}") from error
+        if "OpConversionFailure" in str(error):
+            missing = first_line(RuntimeError(str(error).rpartition("Summary:")[2]))
+            raise NormpluginError(
+                f"OpenVINO cannot convert {path} ({missing}); keep it as ONNX"
+            ) from error
         problem = f"is not a model that OpenVINO can read, or is truncated ({first_line(error)})"
         if "not in graph" in str(error) or "Loop detected" in str(error):
             problem = "has a cycle, or an edge to a missing layer"

@@ -144,6 +144,7 @@ def _decompressed(constant: Any, dtype: DType, like: Any) -> Any:
     for _ in range(4):
         if (
             like.get_type_name() == "Convert"
+            and like.get_element_type() == from_numpy(dtype)
             and not like.input_value(0).get_node().get_input_size()
         ):
             copy = ov.Model([opset.result(like)], []).clone()

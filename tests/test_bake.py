@@ -125,6 +125,19 @@ def test_an_input_that_is_an_output_is_refused(runtime):
         runtime.verbs.bake(runtime.load(proto), IMAGENET)
 
 
+def test_an_input_that_nothing_reads_comes_back(runtime):
+    proto = image_model()
+    spare = proto.graph.input.add()
+    spare.CopyFrom(proto.graph.input[0])
+    spare.name = "spare"
+    baked = runtime.verbs.bake(runtime.load(proto), {"spare": IMAGENET}, {"spare": FRAMES}).model
+    plain = normalized(pixels()).astype("f4")
+    feeds = {"image": plain, "spare": plain}
+    assert (
+        error(ORT.run(proto, feeds), runtime.run(runtime.verbs.extract(baked).model, feeds)) < 1e-5
+    )
+
+
 def two_inputs():
     net = Net()
     image, depth = (net.feed(np.zeros((1, c, 8, 10)), name=n) for n, c in (("a", 3), ("b", 1)))

@@ -129,6 +129,16 @@ def test_a_custom_operator_is_not_mistaken_for_a_standard_one():
     assert ORT.operators(result.model) == ["Conv", "Mul", "Identity", "Conv"]
 
 
+def test_constants_tell_the_type_after_an_unknown_operator():
+    n = Net()
+    y = n.op("Gelu", n.input(*SHAPE), domain="com.microsoft")
+    y = n.op("Mul", n.op("Mul", y, n.const(2)), n.const(3))
+    model = n.model([n.affine(n.normalize(y, -1))])
+    for verb in (ORT.verbs.optimize, ORT.verbs.lower):
+        assert error(ORT.run(model, n.feeds), ORT.run(verb(model).model, n.feeds)) <= 1e-4
+    assert folded(ORT.verbs.optimize(model))
+
+
 @both_verbs
 def test_sparse_initializer(verb):
     n = Net()
@@ -201,6 +211,18 @@ def test_fake_quantize_stays_intact():
     assert refused(result, "quantized") and not result.report.changes
 
 
+def test_declared_preprocessing_leaves_quantized_weights_narrow():
+    n = Net()
+    x = n.op("Relu", n.standardize(n.input(*SHAPE), 4, 1, 1))
+    levels = n.op("QuantizeLinear", x, n.const(0.25), n.const(0, np.uint8))
+    y = n.op("MatMulInteger", levels, n.const(n.rng.integers(-99, 99, (3, 64)), np.int8))
+    source = OV.load(n.model([n.op("Cast", y, to=onnx.TensorProto.FLOAT)]))
+    moved = OV.verbs.move_to_preprocess(source)
+    weights = [op for op in moved.model.get_ordered_ops() if op.get_type_name() == "Constant"]
+    assert moved.report.changes and max(op.get_byte_size() for op in weights) == 3 * 64
+    assert error(OV.run(source, n.feeds), OV.run(moved.model, n.feeds)) <= 1e-4
+
+
 def float_types(runtime, model):
     if runtime is ORT:
         dtypes = (helper.tensor_dtype_to_np_dtype(t.data_type) for t in model.graph.initializer)
@@ -213,6 +235,32 @@ def test_half_precision_weights_keep_their_type(runtime):
     n = Net(dtype=np.float16)
     result = rewrite(runtime, n, n.bn(n.conv(n.input(*SHAPE), 4, 4, 1, 1), 4))
     assert folded(result) and float_types(runtime, result.model) == {2}
+
+
+def test_weights_that_are_narrowed_and_widened_again(runtime):
+    n = Net()
+    weights = n.op("Cast", n.const(np.eye(4)[..., None, None]), to=onnx.TensorProto.FLOAT16)
+    y = n.op("Conv", n.input(*SHAPE), n.op("Cast", weights, to=onnx.TensorProto.FLOAT))
+    assert folded(rewrite(runtime, n, n.op("Mul", y, n.const([[[2]], [[3]], [[4]], [[5]]]))))
+
+
+@pytest.mark.parametrize(("dtype", "mean"), [(np.float16, 1000), (np.float32, 1e5)])
+@pytest.mark.parametrize("spelling", ["operator", "arithmetic"])
+def test_a_shift_is_not_rounded_into_a_large_mean(runtime, dtype, mean, spelling):
+    n = Net(dtype=dtype)
+    x, means = n.feed(n.rng.normal(mean, 2, SHAPE)), np.full(4, mean)
+    if spelling == "operator":
+        parameters = n.signed(4), n.normal(4), n.const(means), n.positive(4)
+        y, verb = n.op("BatchNormalization", x, *parameters), "lower"
+    else:
+        y, verb = n.affine(n.op("Sub", x, n.const(means[:, None, None])), 4, 1, 1), "optimize"
+    model = n.model([y])
+    result = getattr(runtime.verbs, verb)(runtime.load(model))
+    assert sum(op.startswith(("Add", "Sub")) for op in runtime.operators(result.model)) == 2
+    if runtime is ORT:  # OpenVINO loses these digits itself, in the original too.
+        assert_computes(ORT, result.model, model, n)
+    again = runtime.verbs.optimize(result.model)
+    assert refused(again, "large mean") and not folded(again)
 
 
 def test_bfloat16_weights_keep_their_type(runtime):
@@ -331,3 +379,9 @@ def test_equal_bytes_and_an_untouched_source(runtime, verb, build, tmp_path):
     assert saved(runtime, second, tmp_path / "second") == expected
     assert saved(runtime, apply(first).model, tmp_path / "twice") == expected
     assert saved(runtime, source, tmp_path / "after") == before
+
+
+def test_declared_preprocessing_gives_equal_bytes(runtime, tmp_path):
+    source = runtime.load(described_model()[1])
+    first, second = (runtime.verbs.move_to_preprocess(source).model for _ in range(2))
+    assert saved(runtime, first, tmp_path / "a") == saved(runtime, second, tmp_path / "b")

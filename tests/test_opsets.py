@@ -75,6 +75,22 @@ def test_a_node_reaches_the_opset_or_says_why_not(case, opset):
     assert error(ORT.run(model, n.feeds), ORT.run(lowered, n.feeds)) <= 1e-4
 
 
+@pytest.mark.parametrize("opset", [10, 13])
+def test_an_uneven_split_of_a_dynamic_size(opset):
+    n = Net(opset=18)
+    n.op("Split", n.input(2, 7, declared=[2, "width"]), axis=-1, num_outputs=3)
+    first, second, third = n.outputs(3)
+    model = n.model([first, n.op("Relu", second), third])
+    lowered = ORT.verbs.lower(model, opset=opset).model
+    onnx.checker.check_model(lowered, full_check=True)
+    assert [y.name for y in lowered.graph.output] == [y.name for y in model.graph.output]
+    for width in (6, 7, 8):
+        feeds = dict.fromkeys(n.feeds, n.rng.normal(size=(2, width)).astype(np.float32))
+        assert error(ORT.run(model, feeds), ORT.run(lowered, feeds)) == 0
+    with pytest.raises(NormpluginError, match="Split needs a static size"):
+        ORT.verbs.lower(model, opset=9)
+
+
 @pytest.mark.parametrize("opset", [7, 13, 21])
 def test_broadcasting_along_an_axis_is_brought_up_to_date(opset):
     n = Net(opset=6, ir_version=3)

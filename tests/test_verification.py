@@ -199,3 +199,8 @@ def test_models_that_were_baked_differently_are_not_compared(tmp_path):
 )
 def test_difference(original, rewritten, found):
     assert difference(np.array(original), np.array(rewritten)) == found
+
+
+def test_an_output_that_is_listed_twice(runtime, tmp_path):
+    model = network(end=lambda net, x: [x, x])
+    verify(runtime, tmp_path, model, model, status=0)

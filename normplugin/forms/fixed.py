@@ -10,7 +10,7 @@ from normplugin.graph.patch import Patch
 from normplugin.graph.tensors import F32, I64, fits_type
 from normplugin.graph.terms import Term, constant
 from normplugin.rules import movement
-from normplugin.rules.folds import cancels
+from normplugin.rules.folds import cancels, centred, loses_mean
 
 
 def mul_add(node: Node[ops.Affine]) -> Term:
@@ -36,7 +36,8 @@ def _arithmetic(x: Term, affine: ops.Affine) -> Term:
         and scale.all()
         and fits_type(shift / scale, dtype)
     ):
-        return (x + shift / scale) * scale
+        offset, rest = centred(affine, dtype)
+        return (x + offset).affine(scale, rest if loses_mean(affine, dtype) else None)
     return x.affine(scale, shift if affine.shifts else None)
 
 

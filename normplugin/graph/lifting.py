@@ -9,7 +9,7 @@ import numpy as np
 
 from normplugin.graph import ops
 from normplugin.graph.nodes import Graph, Node, Value
-from normplugin.graph.shapes import infer_dtype, infer_shape, settle
+from normplugin.graph.shapes import infer_dtype, infer_shape, of_output_type, settle
 from normplugin.graph.tensors import SMALL, Array, Constant, DType, count, is_float
 
 # An op and what it reads. Alone, an Opaque reads every operand, and any other op the first.
@@ -67,6 +67,7 @@ def lift_node(
             output.dtype = infer_dtype(op, inputs)
         if output.dtype is None and isinstance(op, ops.Linear) and op.weights:
             output.dtype = operands[op.weights_slot].dtype
+        _learn_type(of_output_type(op, inputs), output.dtype)
         output.shape = settle(infer_shape(op, inputs), output.shape)
         if not isinstance(op, ops.Opaque) and _evaluate(op, inputs, output):
             output.measured = _is_measured(op, operands)
@@ -83,6 +84,16 @@ def _is_measured(op: ops.Op, operands: Sequence[Value]) -> bool:
         return operands[0].measured or not operands[0].constant
     contents = operands[:1] if isinstance(op, ops.Reshape | ops.Expand) else operands
     return any(value.measured or not value.constant for value in contents)
+
+
+def _learn_type(values: Sequence[Value], dtype: DType | None) -> None:
+    """After an unknown op, only the constants further down tell the type."""
+    pending = [] if dtype is None else list(values)
+    while pending:
+        if (value := pending.pop()).dtype is None:
+            value.dtype, node = dtype, value.producer
+            if node and value is node.output:
+                pending += of_output_type(node.op, node.inputs)
 
 
 def _learn_channels(op: ops.Op, inputs: Sequence[Value]) -> None:

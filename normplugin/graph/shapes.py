@@ -50,15 +50,21 @@ def same_shape(first: Shape | None, second: Shape | None) -> bool:
 
 def infer_dtype(op: ops.Op, inputs: Sequence[Value]) -> DType | None:
     match op:
-        case ops.Opaque() | ops.Norm(fused_with="embeddings"):
-            return None
         case ops.Cast(dtype):
             return dtype
         case ops.ShapeOf():
             return I64
+    return next((v.dtype for v in of_output_type(op, inputs) if v.dtype is not None), None)
+
+
+def of_output_type(op: ops.Op, inputs: Sequence[Value]) -> Sequence[Value]:
+    """The inputs that have the output's type."""
+    match op:
+        case ops.Opaque() | ops.Norm(fused_with="embeddings") | ops.Cast() | ops.ShapeOf():
+            return ()
         case ops.Elementwise(kind) if kind != "pow":
-            return next((value.dtype for value in inputs if value.dtype is not None), None)
-    return inputs[0].dtype
+            return inputs
+    return inputs[:1]
 
 
 def infer_shape(op: ops.Op, inputs: Sequence[Value]) -> Partial:

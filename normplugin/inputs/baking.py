@@ -13,6 +13,7 @@ from normplugin.graph.patch import Patch, apply
 from normplugin.graph.tensors import F32, DType, dtype_named, fits_type
 from normplugin.graph.terms import Term
 from normplugin.inputs.record import Step
+from normplugin.rules.folds import loses_mean
 
 
 def insert(graph: Graph, name: str, step: Step, declared: bool = False) -> None:
@@ -29,14 +30,14 @@ def insert(graph: Graph, name: str, step: Step, declared: bool = False) -> None:
     mean, std = step.constants()
     assert old.dtype is not None
     narrows = old.dtype.itemsize < 4 and step.fed_dtype == "f32"
-    exceeds = old.dtype.itemsize == 2 and not all(fits_type(a, old.dtype) for a in (mean, 1 / std))
+    affine, fits = step.affine(), (fits_type(a, old.dtype) for a in (mean, 1 / std))
+    exceeds = old.dtype.itemsize == 2 and (not all(fits) or loses_mean(affine, old.dtype))
     # Cast comes first: some targets allow uint8 only as the network's input.
     x = x.cast(F32 if narrows or exceeds else old.dtype)
     if step.order:
         x = x.apply(ops.Transpose(step.order))
     if step.swap:
         x = x.apply(ops.Flip(step.axis_from_end, 3))
-    affine = step.affine()
     if declared:
         x = x - mean if mean.any() else x
         x = x / std if (std != 1).any() else x
@@ -54,7 +55,7 @@ def retype(
     old = graph.inputs[name]
     shape = tuple(old.shape[axis] for axis in order) if order and old.shape else old.shape
     new = graph.inputs[name] = Value(dtype, shape, old.native, is_input=True)
-    graph.retyped[new] = order
+    graph.retyped[new], graph.changed = order, True
     return new
 
 

@@ -41,6 +41,9 @@ def remove_recorded(graph: Graph, name: str, step: Step, remainder: Affine) -> N
     Whatever had been folded into weights is thereby undone, and folds back out of them.
     """
     old = graph.inputs[name]
+    if not (old.readers or old.pinned):  # Nothing was left to apply the step to.
+        retype(graph, name, dtype_named(step.dtype), step.order)
+        return
     prefix = _rest_of(step, name, old)
     x = Term(retype(graph, name, dtype_named(step.dtype), step.order)).cast(prefix.end.dtype)
     inverse = remainder.then(step.affine().inverse())

@@ -12,7 +12,7 @@ from normplugin.graph.kinds import can_absorb
 from normplugin.graph.nodes import Node, Value
 from normplugin.graph.ops import Affine
 from normplugin.graph.patch import Patch, Refusal
-from normplugin.graph.tensors import DType, precision
+from normplugin.graph.tensors import Array, DType, largest, precision
 from normplugin.rules import movement
 
 
@@ -38,7 +38,22 @@ def cancels(shift: Any, dtype: DType | None) -> bool:
     return bool(np.abs(shift).max() > limit)
 
 
-def drop_identity(node: Node[Affine]) -> Patch | None:
+def loses_mean(affine: Affine, dtype: DType | None) -> bool:
+    """Whether even ``s*(x - mean)`` is too coarse, as the type cannot hold the mean."""
+    if dtype is None or not affine.scale.all() or not cancels(affine.shift, dtype):
+        return False
+    return cancels(2 * centred(affine, dtype)[1] / precision(dtype), dtype)
+
+
+def centred(affine: Affine, dtype: DType) -> tuple[Array, Array]:
+    """The c and r of ``s*(x + c) + r``, with a c that the type holds exactly."""
+    limit = largest(dtype)
+    offset = np.asarray(affine.shift / affine.scale).clip(-limit, limit)
+    offset = np.asarray(offset).astype(dtype).astype(np.float64)
+    return offset, np.asarray(affine.shift - offset * affine.scale)
+
+
+def drop_identity(node: Node[Affine]) -> Patch | Refusal | None:
     """1*x + 0 is x."""
     if node.op.scales or node.op.shifts or not node.op.keeps(node.input.shape):
         return None
@@ -108,14 +123,23 @@ def fold_flip(node: Node[ops.Flip]) -> Patch | Refusal | None:
     return Refusal("no ungrouped layer alone reads the swapped channels") if node.dirty else None
 
 
-def _without(node: Node[Any], edits: Edits, summary: str, renames: bool) -> Patch:
+def _without(node: Node[Any], edits: Edits, summary: str, renames: bool) -> Patch | Refusal:
     x, y = node.input, node.output
+    if y.pinned and _enters_a_body(x):
+        # OpenVINO would overwrite one of a loop's carried values while another still needs it.
+        return Refusal("it makes the copy that a body's result needs")
     if y.pinned and (x.pinned or x.producer is None or not x.sole_reader):
         # Both names must stay visible from outside.
         return Patch(
             {**edits, node: ops.Identity()}, {node: [x]}, alters=edits.crossed, summary=summary
         )
     return Patch(edits, alters=edits.crossed, values={y: x}, renames=renames, summary=summary)
+
+
+def _enters_a_body(x: Value) -> bool:
+    while x.producer and isinstance(x.producer.op, ops.Reshape | ops.Identity):
+        x = x.producer.input
+    return x.producer is None and not x.is_input
 
 
 def _target(edits: Edits) -> str:
@@ -153,6 +177,8 @@ def _merged(first: Affine, second: Affine, dtype: DType | None) -> Affine | Refu
     carried = first.shift * second.scale
     if cancels(carried / np.maximum(np.abs(both.shift), np.abs(both.scale)).clip(1) / 16, dtype):
         return Refusal("two large shifts cancel, and their rounding may be meant")
+    if loses_mean(both, dtype) and cancels(first.shift, dtype) and not loses_mean(first, dtype):
+        return Refusal("its shift would be lost in the large mean before it")
     return compose(first, second, dtype)
 
 
