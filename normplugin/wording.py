@@ -29,6 +29,8 @@ def why_not_fixed(node: Node[ops.BatchNorm]) -> str:
         return "its parameters can change at run time"
     if node.input.rank is None:
         return "the rank of its input is unknown"
+    if node.input.dtype is None:
+        return "the type of its input is unknown"
     return "its statistics do not give a finite scale"
 
 

@@ -123,8 +123,9 @@ class OnnxDocument(Document[Any]):
     def model(self) -> Any:
         """An ``onnx_ir.Model`` if the source was one, else a self-contained ``ModelProto``."""
         if isinstance(self.source, ir.Model):
-            ir.external_data.set_base_dir(self._ir.graph, self._home)
-            return self._ir
+            model = self._ir if self.changed else ir.from_proto(self._original)
+            ir.external_data.set_base_dir(model.graph, self._home)
+            return model
         if self.changed or self._data.paths:
             return self._completed(storage.serialize(self._ir, self._data.inline))
         copy = onnx.ModelProto()

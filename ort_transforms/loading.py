@@ -40,7 +40,9 @@ def _unify_opsets(model: ir.Model) -> None:
     imports = model.opset_imports
     for function in model.functions.values():
         for domain, version in function.opset_imports.items():
-            function.opset_imports[domain] = imports.setdefault(domain, version)
+            spellings = STANDARD_DOMAINS if domain in STANDARD_DOMAINS else [domain]
+            own = next((imports[name] for name in sorted(spellings) if name in imports), version)
+            function.opset_imports[domain] = imports[domain] = own
     if model.ir_version >= 3 and imports.keys().isdisjoint(STANDARD_DOMAINS):
         if any(node.domain in STANDARD_DOMAINS for node in model.graph.all_nodes()):
             raise ValueError("it names no opset for its standard operators")

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Set
 
 import onnx_ir as ir
 
 from normplugin.errors import NormpluginError, first_line
 from ort_transforms.builder import Names
+from ort_transforms.storage import roots
 
 
 def inline(model: ir.Model, everything: bool) -> bool:
@@ -26,6 +28,11 @@ def inline(model: ir.Model, everything: bool) -> bool:
         return False
     from onnx_ir.passes.common import InlinePass  # Slow to import, and most models do without.
 
+    # The pass would hand an omitted output's empty name to a tensor that is still read.
+    names = Names(model)
+    for node in (node for graph in roots(model) for node in graph.all_nodes()):
+        for output in node.outputs if node.op_identifier() in chosen else ():
+            output.name = output.name or names.new("unused")
     try:
         InlinePass(lambda function: function.identifier() in chosen)(model)
     except (ValueError, RuntimeError, ir.passes.PreconditionError) as error:
@@ -41,9 +48,17 @@ def unshadow(graph: ir.Graph, names: Names, outside: Set[str | None] = frozenset
     own = [*graph.inputs, *graph.initializers.values(), *(v for n in graph for v in n.outputs)]
     for value in own:
         if value.name and value.name in outside:
+            # The name goes to the tensor as well, which may be part of the caller's model.
+            value.const_value = _detached(value.const_value)
             value.name = names.new("inner")
     attributes = (a for node in graph for a in node.attributes.values() if not a.is_ref())
     if bodies := [a.as_graph() for a in attributes if a.type == ir.AttributeType.GRAPH]:
         visible = outside | {value.name for value in own}
         for body in bodies:
             unshadow(body, names, visible)
+
+
+def _detached(tensor: ir.TensorProtocol | None) -> ir.TensorProtocol | None:
+    if isinstance(tensor, ir.serde.TensorProtoTensor):
+        return ir.serde.TensorProtoTensor(copy.deepcopy(tensor.raw))
+    return copy.copy(tensor)

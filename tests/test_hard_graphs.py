@@ -140,6 +140,26 @@ def test_constants_tell_the_type_after_an_unknown_operator():
 
 
 @both_verbs
+def test_a_batch_norm_whose_type_nothing_tells(verb):
+    n = Net()
+    y = n.op("Reshape", n.op("Gelu", n.input(*SHAPE), domain="com.microsoft"), n.ints(*SHAPE))
+    result = getattr(ORT.verbs, verb)(n.model([n.bn(n.bn(y, 4), 4)]))
+    assert refused(result, "type of its input is unknown") and not result.report.changes
+
+
+@both_verbs
+@pytest.mark.parametrize("domain", ["", "com.microsoft"])
+def test_an_rms_norm_gives_the_type_of_its_scale(verb, domain):
+    n = Net(opset=20, ir_version=9)
+    x = n.op("Cast", n.input(*SHAPE), to=onnx.TensorProto.FLOAT16)
+    y = n.op("Relu", x) if not domain else n.op("Gelu", x, domain=domain)
+    y = n.op("SimplifiedLayerNormalization", y, n.signed(3))
+    model = n.model([n.op("Mul", y, n.const(2))])
+    rewritten = getattr(ORT.verbs, verb)(model).model
+    assert error(ORT.run(model, n.feeds), ORT.run(rewritten, n.feeds)) <= 1e-2
+
+
+@both_verbs
 def test_sparse_initializer(verb):
     n = Net()
     x, sparse = n.input(*SHAPE), n.const([0, 2, 0])

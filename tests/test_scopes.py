@@ -2,6 +2,7 @@
 
 import numpy as np
 import onnx
+import onnx_ir as ir
 import pytest
 from onnx import numpy_helper
 
@@ -48,6 +49,7 @@ NORM = """norm <e: float = 0.5> (a, g) => (o) {
     o = BatchNormalization <epsilon: float = @e> (a, g, g, g, g)
 }"""
 OUTER = "outer <z> (a, g) => (o) { p = local.norm <e: float = @z> (a, g) o = local.norm(p, g) }"
+BOTH = "both (a, g) => (o, p) { o = local.norm(a, g) p = Relu(o) }"
 CALL = "c = Conv(x, w) y = local.norm(c, g)"
 TWICE = "twice (a) => (o) { k = Constant <value = float {3}> () p = Mul(a, k) o = Mul(p, k) }"
 LOOP = loop("a", "x", "p = Add(x, a) out = local.norm(p, g)")
@@ -59,6 +61,8 @@ FUNCTIONS = {
     "attribute not passed on": parsed("c = Conv(x, w) y = local.outer(c, g)", NORM, OUTER),
     "older opset": parsed(CALL, NORM, inner='"": 15'),
     "only it imports the opset": parsed("y = local.outer(x, g)", NORM, OUTER, imports='"other": 1'),
+    "the long name of the opset": parsed(CALL, NORM, imports='"ai.onnx": 17', inner='"": 15'),
+    "an output is left out": parsed('c = Conv(x, w) "", y = local.both(c, g)', NORM, BOTH),
     "unknown type": parsed("y = local.twice(x)", TWICE),
     "its loop hides the argument": parsed(
         "p = local.looping(x, g, turns, yes) c = Conv(p, w) y = local.norm(c, g)", NORM, LOOPING
@@ -73,6 +77,12 @@ def test_functions(model):
     assert_same(model, optimized.model)
     for opset in (None, 11, 21):
         assert_same(model, ORT.verbs.lower(model, opset=opset).model)
+
+
+def test_a_pass_that_changes_nothing_keeps_the_functions():
+    model = parsed("y = local.f(x)", "f (a) => (o) { p = Abs(a) o = Sqrt(p) }")
+    result = ORT.verbs.NormalizationPass()(ir.from_proto(model))
+    assert not result.modified and len(result.model.functions) == 1
 
 
 def test_a_function_that_calls_itself():
@@ -106,10 +116,26 @@ BAKED = {
 
 @table("model", BAKED)
 def test_baking_and_back(model):
-    baked = ORT.verbs.bake(model, Normalization(1, 2), InputFormat(layout="nhwc")).model
+    baked = ORT.verbs.bake(
+        model, Normalization(1, 2), InputFormat(layout="nhwc"), channel_axis=1
+    ).model
     raw = np.moveaxis(FEEDS["x"] * 2 + 1, 1, -1).copy()
     assert error(ORT.run(model, FEEDS), ORT.run(baked, {"x": raw})) <= 1e-4
     assert_same(model, ORT.verbs.extract(baked).model)
+
+
+@pytest.mark.parametrize("name", ["one", "late"])
+def test_renaming_a_body_s_constant_leaves_the_source_alone(name):
+    model = parsed(
+        f"a = {either(f'out = Add(x, {name})', 'out = Tanh(x)')} "
+        "c = Conv(a, w) d = Mul(c, s) late = Relu(d) y = Pow(late, one)"
+    )
+    branch = model.graph.node[0].attribute[0].g
+    branch.initializer.append(numpy_helper.from_array(np.float32(5), name))
+    before = model.SerializeToString()
+    result = ORT.verbs.optimize(model)
+    assert folded(result) and model.SerializeToString() == before
+    assert_same(model, result.model)
 
 
 def test_a_branch_does_not_take_the_rank_of_a_namesake():
@@ -136,9 +162,10 @@ def test_a_scan_does_not_lose_its_batch_axis():
         ORT.verbs.lower(model, opset=11)
 
 
-def test_a_loop_hands_one_carried_value_to_another(runtime):
+@pytest.mark.parametrize("idle", ["Identity", "Cast <to = 1>", "Concat <axis = 0>"])
+def test_a_loop_hands_one_carried_value_to_another(runtime, idle):
     header = f"(int64 i, bool go, {X} a, {X} b) => (bool on, {X} sum, {X} late)"
-    body = f"b {header} {{ on = Identity(go) sum = Add(a, b) late = Mul(a, one) }}"
+    body = f"b {header} {{ on = Identity(go) sum = Add(a, b) k = {idle}(a) late = Mul(k, one) }}"
     model = parsed(
         f"r = Relu(x) c = Conv(x, w) d = Mul(c, s) y, z = Loop(turns, yes, d, r) <body = {body}>",
         signature=f"({X} x) => ({X} y, {X} z)",

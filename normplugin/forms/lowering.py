@@ -50,4 +50,4 @@ def _why(node: Node[Any]) -> str | None:
         return why_not_fixed(node)
     if isinstance(node.op, ops.Norm) and node.op.fused_with:
         return f"it is fused with {node.op.fused_with}; export the model without that fusion"
-    return None
+    return "the type of its input is unknown" if node.input.dtype is None else None

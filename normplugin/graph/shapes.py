@@ -64,6 +64,8 @@ def of_output_type(op: ops.Op, inputs: Sequence[Value]) -> Sequence[Value]:
             return ()
         case ops.Elementwise(kind) if kind != "pow":
             return inputs
+        case ops.Norm(operator="RMSNormalization" | "SimplifiedLayerNormalization"):
+            return inputs[-1:]  # Their scale.
     return inputs[:1]
 
 

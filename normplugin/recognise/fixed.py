@@ -75,7 +75,7 @@ def batch_norm_coefficients(node: Node[ops.BatchNorm]) -> ops.Affine | None:
 
 def batch_norm_as_affine(node: Node[ops.BatchNorm]) -> Patch | None:
     x, affine = node.input, batch_norm_coefficients(node)
-    if affine is None or x.rank is None or x.rank < 2:
+    if affine is None or x.dtype is None or x.rank is None or x.rank < 2:
         return None
     scale, shift = affine.scale, affine.shift
     if scale.ndim == 1:

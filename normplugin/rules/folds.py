@@ -125,7 +125,7 @@ def fold_flip(node: Node[ops.Flip]) -> Patch | Refusal | None:
 
 def _without(node: Node[Any], edits: Edits, summary: str, renames: bool) -> Patch | Refusal:
     x, y = node.input, node.output
-    if y.pinned and _enters_a_body(x):
+    if y.pinned and not edits and _enters_a_body(x):
         # OpenVINO would overwrite one of a loop's carried values while another still needs it.
         return Refusal("it makes the copy that a body's result needs")
     if y.pinned and (x.pinned or x.producer is None or not x.sole_reader):
@@ -137,9 +137,10 @@ def _without(node: Node[Any], edits: Edits, summary: str, renames: bool) -> Patc
 
 
 def _enters_a_body(x: Value) -> bool:
-    while x.producer and isinstance(x.producer.op, ops.Reshape | ops.Identity):
+    """Any node on the way may be one that the runtime drops, or runs in place."""
+    while x.producer and x.producer.inputs:
         x = x.producer.input
-    return x.producer is None and not x.is_input
+    return not (x.producer or x.is_input or x.fixed)
 
 
 def _target(edits: Edits) -> str:
