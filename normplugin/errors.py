@@ -24,7 +24,7 @@ def explained() -> Iterator[None]:
         ) from error
 
 
-def first_line(error: BaseException, limit: int = 240) -> str:
+def first_line(error: BaseException | str, limit: int = 240) -> str:
     """The telling part of a runtime's long message."""
     lines = [line.strip() for line in str(error).splitlines() if line.strip()]
     telling = [line for line in lines if not line.startswith(("Exception from", "Check '"))]

@@ -10,6 +10,8 @@ from normplugin.graph.nodes import Node, Value
 from normplugin.inputs.record import Step
 from normplugin.normalization import Normalization
 
+UNKNOWN_TYPE = "the type of its input is unknown"
+
 
 def describe(node: Node[Any]) -> str:
     match node.op:
@@ -30,7 +32,7 @@ def why_not_fixed(node: Node[ops.BatchNorm]) -> str:
     if node.input.rank is None:
         return "the rank of its input is unknown"
     if node.input.dtype is None:
-        return "the type of its input is unknown"
+        return UNKNOWN_TYPE
     return "its statistics do not give a finite scale"
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
-from normplugin.graph.tensors import Array
+from normplugin.graph.tensors import I64, Array
 from ort_transforms.storage import roots
 
 
@@ -46,6 +46,9 @@ class Builder:
 
     def array(self, array: Array) -> ir.Value:
         return self.tensor(ir.Tensor(np.asarray(array, order="C")))
+
+    def ints(self, *values: int) -> ir.Value:
+        return self.array(np.array(values, I64))
 
     def tensor(self, tensor: ir.TensorProtocol) -> ir.Value:
         main = self._model.graph

@@ -109,7 +109,7 @@ def _modernize(node: ir.Node, builder: Builder) -> None:
     if node.op_type == "BatchNormalization" and not attributes.get_int("is_test"):
         raise Impossible("is in training mode")
     if node.op_type == "Reshape" and "shape" in attributes:
-        _set_input(node, 1, builder.array(np.array(attributes.pop("shape").as_ints(), np.int64)))
+        _set_input(node, 1, builder.ints(*attributes.pop("shape").as_ints()))
     if node.op_type == "Cast" and attributes["to"].type == ir.AttributeType.STRING:
         _set(node, "to", int(ir.DataType[attributes["to"].as_string()]))
     if node.op_type == "Concat":
@@ -130,7 +130,7 @@ def _special_cases(node: ir.Node, source: int, target: int, builder: Builder) ->
                 _set(node, "axis", axis)
         case "Shape" if target < 15 and attributes and x is not None:
             start, end = attributes.get_int("start", 0), attributes.get_int("end", 2**62)
-            bounds = [builder.array(np.array([bound], np.int64)) for bound in (start, end)]
+            bounds = builder.ints(start), builder.ints(end)
             _become(node, "Slice", [builder.add("Shape", [x]), *bounds])
         case "Reshape" if target < 14 and attributes.get_int("allowzero"):
             # The two readings differ only for a tensor without elements.
@@ -156,10 +156,7 @@ def _list_parts(node: ir.Node, target: int, builder: Builder) -> None:
     """With ``num_outputs`` the last part may be shorter. Without, all are equal unless listed."""
     x, axis = node.inputs[0], node.attributes.get_int("axis", 0)
     parts, size = node.attributes.pop("num_outputs").as_int(), _shape(x)[axis]
-
-    def ints(*values: int) -> ir.Value:
-        return builder.array(np.array(values, np.int64))
-
+    ints = builder.ints
     if isinstance(size, int):
         if size % parts:
             step = -(-size // parts)

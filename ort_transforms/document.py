@@ -67,8 +67,8 @@ class OnnxDocument(Document[Any]):
         self._inline(everything=False)
 
     def _inline(self, everything: bool) -> None:
-        if scopes.inline(self._ir, everything):
-            self._inlined, self._names = True, Names(self._ir)
+        if self._ir.functions and scopes.inline(self._ir, self._names, everything):
+            self._inlined = True
             self.tidy()
 
     def weight_files(self) -> list[Path]:

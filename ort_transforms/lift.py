@@ -14,6 +14,7 @@ from normplugin.graph.lifting import constant_value, lift_node
 from normplugin.graph.nodes import Graph, Value
 from normplugin.graph.shapes import either, settle
 from normplugin.graph.tensors import F32, I64, SMALL, Array, Constant
+from ort_transforms import storage
 from ort_transforms.facts import Facts
 from ort_transforms.operators import Call, translate
 
@@ -74,11 +75,7 @@ class Lifter:
             if (tensor := _constant_tensor(call)) is not None:
                 values[node.outputs[0]] = self._constant(tensor, node.outputs[0])
                 continue
-            bodies = [
-                self._scope(attribute.as_graph(), pin).outputs
-                for attribute in node.attributes.values()
-                if attribute.type == ir.AttributeType.GRAPH and not attribute.is_ref()
-            ]
+            bodies = [self._scope(body, pin).outputs for body in storage.bodies(node)]
             meaning = ops.Opaque(random=True) if bodies else translate(call)
             outputs = [self._value(source) for source in node.outputs]
             if node.op_type == "If" and call.is_standard:

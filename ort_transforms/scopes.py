@@ -9,10 +9,10 @@ import onnx_ir as ir
 
 from normplugin.errors import NormpluginError, first_line
 from ort_transforms.builder import Names
-from ort_transforms.storage import roots
+from ort_transforms.storage import bodies, roots
 
 
-def inline(model: ir.Model, everything: bool) -> bool:
+def inline(model: ir.Model, names: Names, everything: bool) -> bool:
     """A function's parameters are its caller's constants, so one that holds a norm is inlined."""
     chosen: set[ir.OperatorIdentifier] = set()
 
@@ -29,7 +29,6 @@ def inline(model: ir.Model, everything: bool) -> bool:
     from onnx_ir.passes.common import InlinePass  # Slow to import, and most models do without.
 
     # The pass would hand an omitted output's empty name to a tensor that is still read.
-    names = Names(model)
     for node in (node for graph in roots(model) for node in graph.all_nodes()):
         for output in node.outputs if node.op_identifier() in chosen else ():
             output.name = output.name or names.new("unused")
@@ -51,10 +50,9 @@ def unshadow(graph: ir.Graph, names: Names, outside: Set[str | None] = frozenset
             # The name goes to the tensor as well, which may be part of the caller's model.
             value.const_value = _detached(value.const_value)
             value.name = names.new("inner")
-    attributes = (a for node in graph for a in node.attributes.values() if not a.is_ref())
-    if bodies := [a.as_graph() for a in attributes if a.type == ir.AttributeType.GRAPH]:
+    if inner := [body for node in graph for body in bodies(node)]:
         visible = outside | {value.name for value in own}
-        for body in bodies:
+        for body in inner:
             unshadow(body, names, visible)
 
 

@@ -109,6 +109,11 @@ def roots(model: ir.Model) -> list[ir.Graph]:
     return [model.graph, *(function.graph for function in model.functions.values())]
 
 
+def bodies(node: ir.Node) -> list[ir.Graph]:
+    own = (attribute for attribute in node.attributes.values() if not attribute.is_ref())
+    return [attribute.as_graph() for attribute in own if attribute.type == ir.AttributeType.GRAPH]
+
+
 def weights(model: ir.Model) -> Iterator[tuple[ir.Value, ir.TensorProtocol]]:
     for graph in model.graphs():
         for value in graph.initializers.values():

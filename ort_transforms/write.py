@@ -10,7 +10,7 @@ import onnx_ir as ir
 
 from normplugin.graph import ops
 from normplugin.graph.nodes import Node, Value
-from normplugin.graph.tensors import I64, DType
+from normplugin.graph.tensors import DType
 from ort_transforms.builder import Builder, Names
 from ort_transforms.lift import opset_of
 from ort_transforms.operators import ELEMENTWISE, REDUCTIONS
@@ -56,7 +56,7 @@ class OnnxEditor(Builder):
                 return self._elementwise(_ELEMENTWISE[kind], inputs, node)
             case ops.Reduce(kind, axes, keep):
                 if self._opset >= (13 if kind == "sum" else 18):
-                    inputs = [*inputs, self.array(np.array(axes, I64))]
+                    inputs = [*inputs, self.ints(*axes)]
                     return self.add(_REDUCTIONS[kind], inputs, keepdims=int(keep))
                 return self.add(_REDUCTIONS[kind], inputs, axes=list(axes), keepdims=int(keep))
             case ops.Norm():

@@ -34,7 +34,7 @@ def read(path: Path) -> Any:
             )
             raise NormpluginError(f"the model's weights cannot be read: {problem}") from error
         if "OpConversionFailure" in str(error):
-            missing = first_line(RuntimeError(str(error).rpartition("Summary:")[2]))
+            missing = first_line(str(error).rpartition("Summary:")[2])
             raise NormpluginError(
                 f"OpenVINO cannot convert {path} ({missing}); keep it as ONNX"
             ) from error

@@ -14,10 +14,10 @@ def has_large_mean(n):
 
 def runs_well(runtime, n, model, optimized=False):
     """Nothing can be asked of a rewrite where the runtime fails on the original, or nearly."""
+    expected = evaluate(model, n.feeds)
     try:
-        expected = evaluate(model, n.feeds)
         actual = runtime.run(runtime.load(model), n.feeds, optimized)
-    except Exception:
+    except Exception:  # ONNX Runtime's errors share no narrower class.
         return False
     return error(expected, actual) <= 3e-6 and all(np.abs(y).max() > 1e-3 for y in expected)
 

@@ -182,13 +182,18 @@ def test_weights_in_the_folder_that_the_options_name(tmp_path, as_bytes):
     assert options.get_session_config_entry(key) == str(tmp_path / "other")
 
 
+def negate(tensor):
+    values = -onnx.numpy_helper.to_array(tensor)
+    tensor.CopyFrom(onnx.numpy_helper.from_array(values, tensor.name))
+    return values
+
+
 @pytest.mark.parametrize("bakes", [False, True])
 @pytest.mark.parametrize("route", ["add_initializer", "add_external_initializers"])
 def test_weights_that_the_options_replace_are_not_folded(tmp_path, route, bakes):
     path = saved(proto := image_model(), tmp_path / "m.onnx", "weights.data")
     filters = proto.graph.initializer[0]
-    values = -onnx.numpy_helper.to_array(filters)
-    filters.CopyFrom(onnx.numpy_helper.from_array(values, filters.name))
+    values = negate(filters)
     options, other = onnxruntime.SessionOptions(), onnxruntime.OrtValue.ortvalue_from_numpy(values)
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     if route == "add_initializer":
@@ -202,16 +207,10 @@ def test_weights_that_the_options_replace_are_not_folded(tmp_path, route, bakes)
 
 def test_data_files_in_memory_win_over_those_on_disk(tmp_path):
     path = saved(proto := image_model(), tmp_path / "m.onnx", "weights.data")
-    filters = proto.graph.initializer[0]
-    filters.CopyFrom(
-        onnx.numpy_helper.from_array(-onnx.numpy_helper.to_array(filters), filters.name)
-    )
+    negate(proto.graph.initializer[0])
     (tmp_path / "other").mkdir()
-    data = (
-        saved(proto, tmp_path / "other/m.onnx", "weights.data")
-        .with_name("weights.data")
-        .read_bytes()
-    )
+    saved(proto, tmp_path / "other/m.onnx", "weights.data")
+    data = (tmp_path / "other/weights.data").read_bytes()
     options = onnxruntime.SessionOptions()
     options.add_external_initializers_from_files_in_memory(["weights.data"], [data], [len(data)])
     with pytest.warns(RuntimeWarning, match="in memory"):

@@ -39,10 +39,10 @@ def either(then, otherwise, result=X):
     return f"If(yes) <then_branch = {a}, else_branch = {b}>"
 
 
-def assert_same(model, rewritten, runtime=ORT, feeds=FEEDS):
+def assert_same(model, rewritten, runtime=ORT):
     if runtime is ORT and is_valid(model):
         onnx.checker.check_model(rewritten, full_check=True)
-    assert error(ORT.run(model, feeds), runtime.run(rewritten, feeds)) <= 1e-4
+    assert error(ORT.run(model, FEEDS), runtime.run(rewritten, FEEDS)) <= 1e-4
 
 
 NORM = """norm <e: float = 0.5> (a, g) => (o) {

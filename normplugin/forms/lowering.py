@@ -10,7 +10,7 @@ from normplugin.graph import ops
 from normplugin.graph.kinds import kind_of
 from normplugin.graph.nodes import Graph, Node
 from normplugin.report import Entry, Report
-from normplugin.wording import describe, why_not_fixed
+from normplugin.wording import UNKNOWN_TYPE, describe, why_not_fixed
 
 
 def lower(graph: Graph, keep: Collection[str], via_instance: Form, report: Report) -> None:
@@ -50,4 +50,4 @@ def _why(node: Node[Any]) -> str | None:
         return why_not_fixed(node)
     if isinstance(node.op, ops.Norm) and node.op.fused_with:
         return f"it is fused with {node.op.fused_with}; export the model without that fusion"
-    return "the type of its input is unknown" if node.input.dtype is None else None
+    return UNKNOWN_TYPE if node.input.dtype is None else None
