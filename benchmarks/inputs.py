@@ -13,8 +13,8 @@ from benchmarks import models
 from benchmarks.speed import RUNTIMES
 from normplugin import Geometry, InputFormat, Normalization, verbs
 from normplugin.measure.timing import race
-from normplugin.steps.sizes import Cover, Edges, Exactly
-from normplugin.steps.spatial import Crop, Resize
+from normplugin.pipeline.steps import Crop, Resize
+from normplugin.pixels.sizes import Cover, Edges, Exactly
 from normplugin.verify.distance import difference
 from ort_transforms.document import OnnxDocument
 from ov_normplugin.document import OpenVinoDocument

@@ -8,7 +8,7 @@ import numpy as np
 import onnx_ir as ir
 
 from normplugin.graph.tensors import F32, I64, Array, DType
-from normplugin.steps.emitting import U8, Emitter, Operation
+from normplugin.pixels.emitting import U8, Emitter, Operation
 from ort_transforms.builder import Builder
 
 # The first with Range, CumSum and pads that are computed.

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
 import onnx_ir as ir
 
+from normplugin.frames import front
 from normplugin.graph import ops
 from normplugin.graph.nodes import Node, Value
 from normplugin.graph.tensors import Declared, DType
+from normplugin.pipeline.framing import Framing
 from ort_transforms.builder import Builder, Names
 from ort_transforms.front import OnnxEmitter
 from ort_transforms.lift import opset_of
@@ -58,7 +61,8 @@ class OnnxEditor(Builder):
 
     def emit(self, node: Node[Any], inputs: list[ir.Value]) -> ir.Value:
         match op := node.op:
-            case ops.Front(build):
+            case Framing():
+                build = partial(front.build, op=op)
                 return OnnxEmitter(self, self._opset).spell(build, inputs[0], node.input.dtype)
             case ops.Linear():
                 return self._reweigh(node, op)

@@ -8,7 +8,7 @@ import numpy as np
 from openvino import opset13 as opset
 
 from normplugin.graph.tensors import I64, Array
-from normplugin.steps.emitting import Emitter, Operation
+from normplugin.pixels.emitting import Emitter, Operation
 from ov_normplugin.types import from_numpy
 
 _FUNCTIONS = {

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import tempfile
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,12 @@ import openvino as ov
 from openvino import opset13 as opset
 from openvino.utils.node_factory import NodeFactory
 
+from normplugin.frames import front
 from normplugin.graph import ops
 from normplugin.graph.nodes import Graph, Node, Value
 from normplugin.graph.tensors import F32, I64, Array, Declared, DType, largest, tiniest
 from normplugin.graph.weights import IN_MEMORY_LIMIT, Weights
+from normplugin.pipeline.framing import Framing
 from ov_normplugin.front import OpenVinoEmitter
 from ov_normplugin.types import from_numpy
 
@@ -66,8 +69,8 @@ class OpenVinoEditor:
         op = node.op
         if isinstance(op, ops.Linear):
             return self._reweigh(node, op, inputs[0])
-        if isinstance(op, ops.Front):
-            return OpenVinoEmitter().spell(op.build, inputs[0], node.input.dtype)
+        if isinstance(op, Framing):
+            return OpenVinoEmitter().spell(partial(front.build, op=op), inputs[0], node.input.dtype)
         made = _operation(op, inputs)
         self._fresh.add(made.get_instance_id())
         return made.output(0)

@@ -18,8 +18,9 @@ from normplugin.forms import Operators, Table, Target, choose_forms
 from normplugin.graph.nodes import Graph, Value
 from normplugin.graph.tensors import Array, DType
 from normplugin.graph.writing import Editor, write_back
-from normplugin.inputs import baking, fronts, record
+from normplugin.inputs import baking, record
 from normplugin.inputs.record import Step
+from normplugin.pipeline import marks
 from normplugin.recognise import recognise
 
 ModelT = TypeVar("ModelT")
@@ -77,7 +78,7 @@ class Document(ABC, Generic[ModelT]):
     def graphs(self) -> list[Graph]:
         """The model's scopes with their spellings recognised: the main graph, then inner ones."""
         graphs = self.lift()
-        fronts.seal(graphs[0])
+        marks.seal(graphs[0])
         for graph in graphs:
             recognise(graph)
         return graphs

@@ -16,7 +16,7 @@ from normplugin.cli.common import Model, Output, Shape, Verify, app, examples
 from normplugin.cli.writing import finish, in_folder, open_for, writes
 from normplugin.configs import suiting
 from normplugin.inputs.normalization import PRESET_NAMES, InputFormat, Normalization
-from normplugin.steps.filters import FILTERS
+from normplugin.pixels.filters import FILTERS
 
 Text = str | None
 

@@ -9,8 +9,8 @@ from pathlib import Path
 from normplugin.base.errors import NormpluginError, check_choice
 from normplugin.base.numbers import parse_numbers, shown
 from normplugin.inputs.geometry import USUAL_FILTERS, Fitting, Geometry
-from normplugin.steps.filters import FILTERS
-from normplugin.steps.spatial import Resize
+from normplugin.pipeline.steps import Resize
+from normplugin.pixels.filters import FILTERS
 
 
 def geometry(

@@ -8,9 +8,9 @@ from dataclasses import replace
 from normplugin.base.errors import NormpluginError
 from normplugin.configs.reading import Steps
 from normplugin.configs.section import Section
-from normplugin.steps.filters import FILTERS
-from normplugin.steps.sizes import Cover, Exactly, SizeRule
-from normplugin.steps.spatial import Crop, Pad, Resize, Spatial
+from normplugin.pipeline.steps import Crop, Pad, Resize, Spatial
+from normplugin.pixels.filters import FILTERS
+from normplugin.pixels.sizes import Cover, Exactly, SizeRule
 
 # Each library's numbers for its filters.
 _CODES = {

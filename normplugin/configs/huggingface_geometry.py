@@ -12,7 +12,8 @@ from normplugin.configs.huggingface_sizes import HABITS, REFUSED, REFUSED_SWITCH
 from normplugin.configs.paddle_geometry import text_detection_size
 from normplugin.configs.reading import Steps
 from normplugin.configs.section import Section
-from normplugin.steps.sizes import (
+from normplugin.pipeline.steps import Pad, Resize, Spatial
+from normplugin.pixels.sizes import (
     Cover,
     Edges,
     Exactly,
@@ -23,7 +24,6 @@ from normplugin.steps.sizes import (
     SizeRule,
     Square,
 )
-from normplugin.steps.spatial import Pad, Resize, Spatial
 
 _SIZE_KEYS = ("height", "width", "shortest_edge", "longest_edge", "max_height", "max_width")
 # ConvNeXt stretches images of this size and up, and crops smaller ones.

@@ -8,8 +8,8 @@ from normplugin.base.errors import NormpluginError
 from normplugin.configs.geometry import around_normalizing, filter_of, unreproducible
 from normplugin.configs.reading import Reading, Steps
 from normplugin.configs.section import DEFAULT, TYPE_THEM, Section, origin
-from normplugin.steps.sizes import Cover, Exactly, Fit, Multiple, Refit, Scaled, SizeRule, Square
-from normplugin.steps.spatial import Crop, Pad, Resize, Spatial
+from normplugin.pipeline.steps import Crop, Pad, Resize, Spatial
+from normplugin.pixels.sizes import Cover, Exactly, Fit, Multiple, Refit, Scaled, SizeRule, Square
 
 _KEEP_GEOMETRY = (
     *("LoadImageFromFile", "Normalize", "ImageToTensor", "DefaultFormatBundle", "Collect"),

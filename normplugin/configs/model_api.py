@@ -9,8 +9,8 @@ from normplugin.base.errors import NormpluginError
 from normplugin.configs.geometry import filter_of, unreproducible
 from normplugin.configs.reading import Reading, Steps
 from normplugin.configs.section import DEFAULT, Section, color_of, origin
-from normplugin.steps.sizes import Exactly, Fit, Square
-from normplugin.steps.spatial import Crop, Pad, Resize
+from normplugin.pipeline.steps import Crop, Pad, Resize
+from normplugin.pixels.sizes import Exactly, Fit, Square
 
 SECTION = "model_info"
 _LETTERBOX = "fit_to_window_letterbox"

@@ -7,7 +7,7 @@ from normplugin.configs.presets import PRESETS
 from normplugin.configs.reading import Reading, Steps
 from normplugin.configs.section import DEFAULT, Section, origin
 from normplugin.configs.timm import resized_and_cropped
-from normplugin.steps.sizes import Exactly
+from normplugin.pixels.sizes import Exactly
 
 _MODES = {"shortest": "center", "longest": "border", "squash": "squash"}
 

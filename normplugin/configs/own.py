@@ -7,7 +7,7 @@ from functools import partial
 from normplugin.base.errors import NormpluginError
 from normplugin.configs.reading import Reading
 from normplugin.configs.section import Section, origin
-from normplugin.steps import storing
+from normplugin.pipeline import storing
 
 _FLAT_KEYS = ("mean", "std", "rescale", "color")
 

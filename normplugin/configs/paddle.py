@@ -14,7 +14,7 @@ from normplugin.configs.geometry import around_normalizing
 from normplugin.configs.presets import PRESETS
 from normplugin.configs.reading import Reading, Steps
 from normplugin.configs.section import DEFAULT, TYPE_THEM, Section, origin
-from normplugin.steps.spatial import Spatial
+from normplugin.pipeline.steps import Spatial
 
 _OCR, _CLAS, _DETECTION, _SEG = "PaddleOCR", "PaddleClas", "PaddleDetection", "PaddleSeg"
 

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 
 from normplugin.configs.geometry import filter_of, on_floats, one_pad_value, unreproducible
 from normplugin.configs.section import Section
-from normplugin.steps.sizes import LARGEST, Exactly, Line, Multiple, Scaled, SizeRule, Zoom
-from normplugin.steps.spatial import Crop, Pad, Resize, Spatial
+from normplugin.pipeline.steps import Crop, Pad, Resize, Spatial
+from normplugin.pixels.sizes import LARGEST, Exactly, Line, Multiple, Scaled, SizeRule, Zoom
 
 _LINEAR = "opencv-bilinear"
 _KEEPS_GEOMETRY = re.compile("Decode|Encode|Normalize|Token|^(KeepKeys|ToCHWImage|Permute)$")

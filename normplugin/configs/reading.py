@@ -9,7 +9,7 @@ import numpy as np
 
 from normplugin.base.errors import NormpluginError
 from normplugin.base.numbers import normalization_numbers
-from normplugin.steps.spatial import Pad, Spatial
+from normplugin.pipeline.steps import Pad, Spatial
 
 Steps = tuple[Spatial, ...]
 

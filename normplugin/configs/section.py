@@ -8,7 +8,7 @@ from typing import Any
 
 from normplugin.base.errors import NormpluginError
 from normplugin.base.numbers import parse_number, parse_numbers
-from normplugin.steps.sizes import LARGEST
+from normplugin.pixels.sizes import LARGEST
 
 DEFAULT = "the library's default"
 TYPE_THEM = "give the numbers with --mean, --std and --rescale"

@@ -16,7 +16,7 @@ from normplugin.configs.loading import model_type
 from normplugin.configs.parsing import parse
 from normplugin.configs.reading import Reading, Steps
 from normplugin.configs.section import Section
-from normplugin.steps.spatial import Pad
+from normplugin.pipeline.steps import Pad
 
 FILE_NAMES = ("processor_config.json", "preprocessor_config.json")
 # In a config that we wrote, this key names the file that holds the former one.

@@ -7,8 +7,8 @@ from normplugin.configs.geometry import centre_crop, filter_of
 from normplugin.configs.presets import PRESETS
 from normplugin.configs.reading import Reading, Steps
 from normplugin.configs.section import DEFAULT, Section, color_of, origin
-from normplugin.steps.sizes import Cover, Exactly, Fit
-from normplugin.steps.spatial import Pad, Resize
+from normplugin.pipeline.steps import Pad, Resize
+from normplugin.pixels.sizes import Cover, Exactly, Fit
 
 
 def read(config: Section) -> Reading | None:

@@ -7,8 +7,8 @@ import re
 from normplugin.configs.reading import Reading, Steps
 from normplugin.configs.section import DEFAULT, Section, color_of, origin
 from normplugin.configs.timm import resized_and_cropped
-from normplugin.steps.sizes import Exactly, Multiple, Scaled
-from normplugin.steps.spatial import Pad, Resize
+from normplugin.pipeline.steps import Pad, Resize
+from normplugin.pixels.sizes import Exactly, Multiple, Scaled
 
 _GRAY = (114,)
 

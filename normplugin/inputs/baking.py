@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from functools import partial
 
 from normplugin.base.errors import NormpluginError
 from normplugin.graph import ops
@@ -13,7 +12,7 @@ from normplugin.graph.rounding import loses_mean
 from normplugin.graph.shapes import settle
 from normplugin.graph.tensors import F32, Declared, DType, dtype_named, fits_type
 from normplugin.graph.terms import Term
-from normplugin.inputs import feeding, fronts
+from normplugin.inputs import feeding
 from normplugin.inputs.record import Step
 
 
@@ -57,8 +56,7 @@ def _fed(graph: Graph, name: str, step: Step) -> Term:
     framed = Value(dtype_named(step.behind_front.fed_dtype), graph.inputs[name].shape)
     sizes = feeding.own_sizes(step, feeding.fed_shape(step, label=name), step.fed_axis)
     frames = retype(graph, name, dtype, order, sizes=sizes)
-    op = ops.Front(partial(fronts.build, step=step))
-    framed.producer = Node(op, [frames], [framed], name, dirty=True)
+    framed.producer = Node(step.framing(), [frames], [framed], name, dirty=True)
     return Term(framed)
 
 

@@ -17,13 +17,14 @@ from normplugin.graph.rounding import compose
 from normplugin.graph.shapes import same_shape, settle
 from normplugin.graph.tensors import dtype_name, dtype_named, is_float
 from normplugin.graph.terms import Term, constant
-from normplugin.inputs import feeding, fronts
+from normplugin.inputs import feeding
 from normplugin.inputs.baking import replace_start, retype
 from normplugin.inputs.buried import Buried, Padding
 from normplugin.inputs.matching import EDITED
 from normplugin.inputs.normalization import Normalization
 from normplugin.inputs.prefix import Prefix
 from normplugin.inputs.record import Step
+from normplugin.pipeline import marks
 from normplugin.rules import movement
 
 
@@ -88,7 +89,7 @@ def stop_rounding(graph: Graph, name: str, buried: Buried) -> None:
 def remove_front(graph: Graph, name: str, step: Step) -> None:
     """Let the input take the place of the front's result."""
     assert step.front
-    if (end := fronts.find_end(graph.inputs[name], step)) is None:
+    if (end := marks.find_end(graph.inputs[name], step.framing())) is None:
         raise NormpluginError(
             f"the resizing that was baked into {name!r} cannot be found. {EDITED}"
         )

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 from normplugin.graph.tensors import Declared
 from normplugin.inputs.record import Step
-from normplugin.steps import nv12
-from normplugin.steps.emitting import Dimensions, Values
+from normplugin.pixels.colours import FORMATS
+from normplugin.pixels.emitting import Dimensions, Values
 
 
 def fed_shape(step: Step, frame: tuple[int, int] | None = None, label: str = "frame") -> Dimensions:
@@ -26,7 +26,7 @@ def frame_of(step: Step, shape: Sequence[int]) -> tuple[int, int]:
     """The height and width of the frames that are fed in this shape."""
     assert step.rank and step.fed_axis is not None
     rows, width = (shape[axis] for axis in spatial_axes(step.rank, step.fed_axis))
-    return nv12.frame_height(rows, width) if step.is_nv12 else rows, width
+    return FORMATS["nv12"].height(rows, width) if step.is_nv12 else rows, width
 
 
 def with_frame(step: Step, shape: Sequence[int], frame: tuple[int, int]) -> tuple[int, ...]:

@@ -11,8 +11,8 @@ from normplugin.graph.wording import shape_text
 from normplugin.inputs.feeding import arranged, frame_of, spatial_axes
 from normplugin.inputs.geometry import Fitting, Geometry
 from normplugin.inputs.record import Front, Step
-from normplugin.steps import nv12
-from normplugin.steps.spatial import Pad
+from normplugin.pipeline.steps import Pad
+from normplugin.pixels.colours import FORMATS
 
 _MOST_PIXELS = 1 << 26
 
@@ -39,7 +39,7 @@ def with_front(
         geometry = geometry.with_frame(*_frame_in(name, shape, step, channels, batch))
         batch = shape[0] if step.rank == 4 else None
     if step.is_nv12 and geometry.frame:
-        nv12.check_size(*geometry.frame)
+        FORMATS["nv12"].check_size(*geometry.frame)
     _check_size(name, geometry, size)
     for pad in (each for each in geometry.steps if isinstance(each, Pad)):
         if len(pad.value) not in (1, channels):

@@ -18,10 +18,10 @@ from normplugin.base.errors import NormpluginError, check_choice
 from normplugin.configs import embedded
 from normplugin.graph.tensors import Array
 from normplugin.inputs.normalization import Normalization
-from normplugin.steps import storing
-from normplugin.steps.filters import FILTERS
-from normplugin.steps.sizes import LARGEST, Cover, Exactly, Fit
-from normplugin.steps.spatial import Crop, Pad, Resize, Spatial, fixed_sizes, ints, sizes_after
+from normplugin.pipeline import storing
+from normplugin.pipeline.steps import Crop, Pad, Resize, Spatial, fixed_sizes, ints, sizes_after
+from normplugin.pixels.filters import FILTERS
+from normplugin.pixels.sizes import LARGEST, Cover, Exactly, Fit
 
 # The filter that each way of fitting a frame has in the libraries that use it most.
 USUAL_FILTERS = {
@@ -160,7 +160,7 @@ class Geometry:
                 ratios = map(ints, step.size.ratios(*size))
                 factor = np.array([target / source for source, target in ratios])
                 scale, shift = scale * factor, shift * factor
-            else:
+            elif isinstance(step, Crop | Pad):
                 corner = np.array(step.corner(*size))
                 shift = shift + (corner if isinstance(step, Pad) else -corner)
             size = after

@@ -11,9 +11,9 @@ import numpy as np
 from normplugin.graph.tensors import Array
 from normplugin.inputs.geometry import Geometry
 from normplugin.inputs.normalization import Normalization
-from normplugin.steps.filters import FILTERS
-from normplugin.steps.sizes import LARGEST, Exactly
-from normplugin.steps.spatial import Pad, Resize
+from normplugin.pipeline.steps import Pad, Resize
+from normplugin.pixels.filters import FILTERS
+from normplugin.pixels.sizes import LARGEST, Exactly
 
 # From a gray uint8 frame to [channels, height, width], in gray levels.
 Levels = Callable[[Array], Array]

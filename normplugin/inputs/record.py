@@ -14,8 +14,9 @@ from normplugin.graph import ops
 from normplugin.graph.tensors import FLOAT_NAMES, Array, along, dtype_named
 from normplugin.inputs.geometry import Geometry
 from normplugin.inputs.normalization import InputFormat, Normalization
-from normplugin.steps import nv12, storing
-from normplugin.steps.spatial import Pad, Resize, Spatial
+from normplugin.pipeline import storing
+from normplugin.pipeline.framing import Framing
+from normplugin.pipeline.steps import Pad, Spatial
 
 KEY = storing.KEY
 FORMAT = 2
@@ -158,10 +159,24 @@ class Step:
         """The front in NumPy. Its result has the network's layout."""
         if not self.front or self.fed_axis is None:
             return fed
-        x = np.moveaxis(nv12.decode(fed) if self.is_nv12 else fed, self.fed_axis, -1).astype(float)
-        for each in self.pixel_steps():
-            x = each.apply(x, self.takes_levels) if isinstance(each, Resize) else each.apply(x)
-        return np.moveaxis(x, -1, self.channel_axis or 0)
+        return self.framing().apply(fed)
+
+    def framing(self) -> Framing:
+        assert self.front and self.channel_axis is not None
+        channels = self.front.shape[self.channel_axis]
+        assert isinstance(channels, int)
+        return Framing(
+            tuple(self.pixel_steps()),
+            channels,
+            self.takes_levels,
+            self.fed_color,
+            self.behind_front.fed_color,
+            frame=self.front.geometry.frame,
+            batched=self.rank == 4,
+            takes_planes=self.fed.layout == "nchw",
+            gives_planes=self.layout == "nchw",
+            dtype=self.behind_front.fed_dtype,
+        )
 
     def apply(self, fed: Array) -> Array:
         """The step in NumPy, as the reference for a baked model."""

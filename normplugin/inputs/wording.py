@@ -13,7 +13,7 @@ from normplugin.inputs import feeding
 from normplugin.inputs.geometry import Geometry
 from normplugin.inputs.normalization import Normalization
 from normplugin.inputs.record import Front, Step
-from normplugin.steps.spatial import Pad
+from normplugin.pipeline.steps import Pad
 
 
 def numbers(normalization: Normalization) -> str:

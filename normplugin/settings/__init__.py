@@ -7,9 +7,9 @@ from collections.abc import Callable
 from dataclasses import asdict, replace
 
 from normplugin.base.errors import NormpluginError, check_choice
+from normplugin.pipeline import storing
 from normplugin.settings import coreml, functions, targets
 from normplugin.settings.inputs import Inputs, InputSettings, OtherInput, describe, normalized
-from normplugin.steps import storing
 
 __all__ = ["FORMATS", "InputSettings", "OtherInput", "describe", "render", "takes_one_scale"]
 

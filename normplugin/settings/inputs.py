@@ -14,7 +14,7 @@ from normplugin.inputs.channels import channel_axis
 from normplugin.inputs.extraction import SplitStep
 from normplugin.inputs.normalization import InputFormat, Normalization
 from normplugin.inputs.record import Step
-from normplugin.steps.spatial import Spatial
+from normplugin.pipeline.steps import Spatial
 
 if TYPE_CHECKING:
     from normplugin.adapter.document import Document

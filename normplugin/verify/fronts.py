@@ -13,8 +13,9 @@ import numpy as np
 
 from normplugin.adapter.document import Mode, Runner
 from normplugin.graph.tensors import Array, dtype_named
-from normplugin.inputs import extraction, feeding, fronts
+from normplugin.inputs import extraction, feeding
 from normplugin.inputs.record import Step
+from normplugin.pipeline import marks
 from normplugin.verify.isolation import Models, RunFailed
 from normplugin.verify.pairing import Side
 
@@ -107,7 +108,7 @@ def _alone(models: Models, side: Side, name: str, step: Step, mode: Mode) -> Che
         return None
     alone = type(side.document)(models.file_of(side.document))
     x = alone.lift()[0].inputs[name]
-    if (end := fronts.find_end(x, step)) is None:
+    if (end := marks.find_end(x, step.framing())) is None:
         return None
     alone.isolate(x, end, dtype_named(step.behind_front.fed_dtype))
     return CheckedFront(name, step, models.runner(alone, models.file_of(alone), mode))

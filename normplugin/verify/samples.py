@@ -19,7 +19,7 @@ from normplugin.inputs import feeding
 from normplugin.inputs.channels import image_axis
 from normplugin.inputs.planning import default_input
 from normplugin.inputs.record import Step
-from normplugin.steps import nv12
+from normplugin.pixels.colours import FORMATS
 from normplugin.verify.pairing import Side
 from normplugin.verify.probes import Probes, Shapes, find_probes
 
@@ -111,7 +111,7 @@ def _image(path: Path, name: str, probes: Probes) -> Array:
         height, width = [size for at, size in enumerate(shape) if at != axis][-2:]
     pixels = np.asarray(image.resize((width, height)), np.float64).reshape(height, width, -1)
     if is_nv12:
-        pixels = nv12.encode(pixels)
+        pixels = FORMATS["nv12"].encode(pixels)
     elif step and step.fed_color == "bgr":
         pixels = pixels[..., ::-1]
     if is_float(x.dtype) and not step:

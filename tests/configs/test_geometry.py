@@ -8,8 +8,8 @@ import pytest
 
 from normplugin import Normalization, NormpluginError
 from normplugin.configs import load_steps
-from normplugin.steps.sizes import Cover, Edges, Exactly, Fit, Line, Multiple, Scaled, Square, Zoom
-from normplugin.steps.spatial import Crop, Pad, Resize
+from normplugin.pipeline.steps import Crop, Pad, Resize
+from normplugin.pixels.sizes import Cover, Edges, Exactly, Fit, Line, Multiple, Scaled, Square, Zoom
 from tests.configs.test_configs import (
     DECODE_BGR,
     DET_NORMALIZE,

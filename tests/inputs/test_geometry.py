@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from normplugin import Geometry, NormpluginError
-from normplugin.steps.sizes import Edges, Multiple, Zoom
-from normplugin.steps.spatial import Pad, Resize
+from normplugin.pipeline.steps import Pad, Resize
+from normplugin.pixels.sizes import Edges, Multiple, Zoom
 from tests.support.checks import table
 
 GEOMETRIES = {

@@ -6,8 +6,8 @@ import pytest
 from PIL import Image
 
 from normplugin import Geometry, NormpluginError, diagnose
-from normplugin.steps.sizes import Cover, Edges, Exactly
-from normplugin.steps.spatial import Crop, Pad, Resize
+from normplugin.pipeline.steps import Crop, Pad, Resize
+from normplugin.pixels.sizes import Cover, Edges, Exactly
 from tests.inputs.test_diagnosis import IMAGENET, chw, normalize
 
 CROP = Geometry((Resize(Cover(72, 72), "pillow-bicubic"), Crop(Exactly(64, 64))))

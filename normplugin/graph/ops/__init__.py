@@ -12,7 +12,6 @@ from normplugin.graph.ops.arithmetic import (
     ShapeOf,
 )
 from normplugin.graph.ops.base import Op, Opaque
-from normplugin.graph.ops.front import Front
 from normplugin.graph.ops.linear import Affine, BatchNorm, Linear, Product
 from normplugin.graph.ops.moves import (
     Blocks,
@@ -64,7 +63,6 @@ __all__ = [
     "Elementwise",
     "Expand",
     "Flip",
-    "Front",
     "Gather",
     "GroupOperator",
     "HardSigmoid",

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from normplugin.steps.sizes import ROUNDINGS, Cover, Exactly, Fit
-from normplugin.steps.spatial import Crop, Pad, Resize
+from normplugin.pipeline.steps import Crop, Pad, Resize
+from normplugin.pixels.sizes import ROUNDINGS, Cover, Exactly, Fit
 
 
 @pytest.mark.parametrize("kernel", ["bilinear", "bicubic", "lanczos"])

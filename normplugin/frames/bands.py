@@ -11,8 +11,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from normplugin.steps.emitting import Values, arange, floats, maximum, minimum, whole
-from normplugin.steps.filters import Filter
+from normplugin.pixels.emitting import Values, arange, floats, maximum, minimum, whole
+from normplugin.pixels.filters import Filter
 
 # Weights on their way to bytes are whole numbers that add up to this. Products fit 32 bits.
 _UNIT = 1 << 14

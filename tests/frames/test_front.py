@@ -7,9 +7,9 @@ import pytest
 from PIL import Image
 
 from normplugin import Geometry, InputFormat, Normalization, NormpluginError
-from normplugin.steps.filters import FILTERS
-from normplugin.steps.sizes import Cover, Edges, Exactly, Fit, Multiple, Square, Zoom
-from normplugin.steps.spatial import Crop, Pad, Resize
+from normplugin.pipeline.steps import Crop, Pad, Resize
+from normplugin.pixels.filters import FILTERS
+from normplugin.pixels.sizes import Cover, Edges, Exactly, Fit, Multiple, Square, Zoom
 from tests.support.checks import table
 from tests.support.nets import Net
 from tests.support.runtimes import ORT, OV

@@ -7,8 +7,8 @@ from dataclasses import asdict
 from typing import Any
 
 from normplugin.base.errors import NormpluginError
-from normplugin.steps.sizes import RULES
-from normplugin.steps.spatial import Crop, Pad, Resize, Spatial
+from normplugin.pipeline.steps import Crop, Pad, Resize, Spatial
+from normplugin.pixels.sizes import RULES
 
 # Under this a model holds its record.
 KEY = "normplugin"

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
 
-from normplugin.steps import nv12
-from normplugin.steps.emitting import Tensor, Values
+from normplugin.frames import nv12
+from normplugin.pixels.emitting import Tensor, Values
 
 Span: TypeAlias = tuple[Values, Values]
 # [N, C, height, width], [N, height, width, C] and [N, height * 3 / 2, width, 1].

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field, fields
 from typing import Any, Protocol, TypeAlias
 
 from normplugin.base.errors import NormpluginError, check_choice
-from normplugin.steps.drift import drift
+from normplugin.pixels.drift import drift
 
 LARGEST = 16384
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from normplugin.base.errors import NormpluginError
-from normplugin.steps.sizes import RULES, Edges, Line, Scaled, Square, Zoom
+from normplugin.pixels.sizes import RULES, Edges, Line, Scaled, Square, Zoom
 
 _RANDOM = np.random.default_rng(0)
 # Round sizes put far more results on a rounding's edge than random ones do.

@@ -10,10 +10,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from normplugin.frames.bands import Band
+from normplugin.frames.image import Image, Span, known_equal
 from normplugin.graph.tensors import F32
-from normplugin.steps.bands import Band
-from normplugin.steps.emitting import U8, Tensor, Values, arange, concatenate, to_levels
-from normplugin.steps.image import Image, Span, known_equal
+from normplugin.pixels.emitting import U8, Tensor, Values, arange, concatenate, to_levels
 
 # Two vector registers of floats, and as many strips as are worth their nodes.
 _STRIP_WIDTH, _MOST_STRIPS = 32, 21

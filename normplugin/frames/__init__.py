@@ -1,0 +1,1 @@
+"""The forms in which a graph decodes, resizes, crops and pads frames."""

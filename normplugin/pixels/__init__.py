@@ -1,0 +1,1 @@
+"""The arithmetic of images: colours, filters and sizes."""
