@@ -80,7 +80,14 @@ def staged(path: Path, source: Path | None, weights: Callable[[], list[Path]]) -
             f"cannot write {path}: {error.strerror or error}; {remedy}"
         ) from error
     finally:
+        if files.exists() and any(files.iterdir()):
+            _unmap()
         shutil.rmtree(files, ignore_errors=True)
+
+
+def _unmap() -> None:
+    """Windows lets nobody write, rename or remove mapped weights, and dropped graphs are cycles."""
+    gc.collect()
 
 
 def is_source(path: Path, source: Path | None) -> bool:
@@ -107,6 +114,8 @@ def _entry(path: Path) -> Path:
 
 def _move_in(files: Path, path: Path) -> None:
     names = sorted((file.name for file in files.iterdir()), key=lambda name: name == path.name)
+    if len(names) > 1:
+        _unmap()
     for name in names:
         with (files / name).open("rb+") as stream:
             os.fsync(stream.fileno())
@@ -116,8 +125,6 @@ def _move_in(files: Path, path: Path) -> None:
     if len(names) == 1:
         (files / path.name).replace(path)
         return
-    # Windows renames no file that is mapped, and a graph that was dropped is a cycle that maps one.
-    gc.collect()
     # Two renames are not one step, so both files wait under a name that the next command knows.
     with _claimed(files):
         pending = _take_turn(files, path)

@@ -37,7 +37,7 @@ def held():
 
 @pytest.fixture
 def as_on_windows(monkeypatch):
-    """No file in use is renamed, alone or with its folder, or replaced. Gives the renames."""
+    """No file in use is written, replaced, or renamed even with its folder. Gives the renames."""
     renames = []
 
     def replace(old, new, real=os.replace):
@@ -46,7 +46,13 @@ def as_on_windows(monkeypatch):
         renames.append(new)
         real(old, new)
 
+    def open_(path, mode="r", *rest, real=Path.open, **named):
+        if "+" in mode and path in held():
+            raise PermissionError(errno.EACCES, "Permission denied")
+        return real(path, mode, *rest, **named)
+
     monkeypatch.setattr(os, "replace", replace)
+    monkeypatch.setattr(Path, "open", open_)
     gc.disable()
     yield renames
     gc.enable()
