@@ -2,22 +2,28 @@ export OPENVINO_TELEMETRY_OPTOUT := 1
 export ORT_DISABLE_TELEMETRY := 1
 PYTHON ?= python3
 BIN := .venv/bin
+PARALLEL := -q -n auto --dist worksteal
 
 WARNINGS := -Wall -Wextra -Wpedantic -Wconversion -Wshadow -Werror
 SANITIZERS := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -Wno-psabi
 # Python is not built with the sanitizer, so its runtime has to be loaded first.
 PRELOAD = $(foreach name,libasan.so libstdc++.so.6,$(shell $(CC) -print-file-name=$(name)))
 
-.PHONY: demo test lint bench kernels sanitize test-oldest test-installations test-pipelines
+.PHONY: demo test lint bench kernels sanitize
+.PHONY: test-exhaustive test-oldest test-installations test-pipelines
 
 demo: .venv/.base
 	$(BIN)/normplugin demo
 
 test: .venv/.dev
-	$(BIN)/pytest -q
+	$(BIN)/pytest $(PARALLEL) $(TESTS)
+
+# Whole grids where `test` takes pairs, and many more random graphs.
+test-exhaustive: .venv/.dev
+	NORMPLUGIN_LONG_TESTS=1 $(BIN)/pytest $(PARALLEL) $(TESTS)
 
 test-oldest: build/oldest/.ready
-	build/oldest/bin/pytest -q $(TESTS)
+	build/oldest/bin/pytest $(PARALLEL) $(TESTS)
 
 # Each of these tests makes an environment of its own.
 test-installations: .venv/.dev

@@ -1,27 +1,43 @@
+import gc
 import os
+import shutil
+import sys
 
 os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 # No test may reach the user's cache, also not while it is collected.
 os.environ["NORMPLUGIN_CACHE_DIR"] = os.path.join(os.devnull, "cache")  # noqa: PTH118
 os.environ.pop("NORMPLUGIN_CACHE_MB", None)
+# Or each process that a test starts would compile the whole source again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+sys.dont_write_bytecode = False
+# Its threads would spin on the cores of other tests.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 import pytest
 
 
 def pytest_sessionstart():
-    """Tests run the kernels of this checkout. NORMPLUGIN_KERNELS=0 does without a compiler."""
+    """Tests run the kernels of this checkout. Without a compiler, those tests are skipped."""
     from ort_transforms import kernels
     from ort_transforms.kernels import build
 
+    if not shutil.which((os.environ.get("CC") or "cc").split()[0]):
+        os.environ[kernels.SWITCH] = "0"
     if os.environ.get(kernels.SWITCH) != "0" and not build.is_current():
         build.build()
 
 
+@pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(items):
+    from tests.support.grids import EXHAUSTIVE, pairwise
     from tests.support.versions import expect_faults
 
+    if not EXHAUSTIVE:
+        items[:] = pairwise(items)
     expect_faults(items)
+    # Saving a model collects garbage, which would otherwise walk through every test each time.
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)
