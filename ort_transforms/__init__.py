@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from normplugin.base.exports import lazily
 
 if TYPE_CHECKING:
-    from ort_transforms.hook import InferenceSession, register
+    from ort_transforms.hook.patching import InferenceSession, register
     from ort_transforms.passes import NormalizationPass
     from ort_transforms.verbs import (
         bake,
@@ -32,5 +32,10 @@ __all__ = [
     "verify",
 ]
 __getattr__, __dir__ = lazily(
-    __name__, __all__, "verbs", InferenceSession="hook", register="hook", NormalizationPass="passes"
+    __name__,
+    __all__,
+    "verbs",
+    InferenceSession="hook.patching",
+    register="hook.patching",
+    NormalizationPass="passes",
 )

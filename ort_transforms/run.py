@@ -8,7 +8,7 @@ from typing import Any
 import onnxruntime
 
 from normplugin.adapter.document import Feeds, Mode, Runner, told_apart
-from ort_transforms.options import FOLDER_KEY, plain_session
+from ort_transforms.sessions import FOLDER_KEY, plain_session
 
 
 def open_file(path: Path, mode: Mode) -> Runner:

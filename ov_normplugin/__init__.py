@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from normplugin.base.exports import lazily
 
 if TYPE_CHECKING:
-    from ov_normplugin.hook import register
+    from ov_normplugin.hook.patching import register
     from ov_normplugin.passes import NormalizationPass
     from ov_normplugin.preprocess import add_steps
     from ov_normplugin.verbs import (
@@ -33,5 +33,10 @@ __all__ = [
     "verify",
 ]
 __getattr__, __dir__ = lazily(
-    __name__, __all__, "verbs", add_steps="preprocess", register="hook", NormalizationPass="passes"
+    __name__,
+    __all__,
+    "verbs",
+    add_steps="preprocess",
+    register="hook.patching",
+    NormalizationPass="passes",
 )

@@ -10,7 +10,7 @@ import numpy as np
 from onnx import GraphProto, NodeProto, TensorProto, helper, numpy_helper
 
 from ort_transforms.kernels.protos import RESIDUAL, attribute, is_kernel, keep_only, walk
-from ort_transforms.options import plain_session
+from ort_transforms.sessions import plain_session
 
 BLOCKED = "com.microsoft.nchwc"
 _INTO_BLOCKS, _OUT_OF_BLOCKS = "ReorderInput", "ReorderOutput"

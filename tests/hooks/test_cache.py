@@ -19,8 +19,8 @@ from normplugin import InputFormat, Normalization, NormpluginError
 from normplugin.hooks import cache as caching
 from normplugin.hooks import keys
 from normplugin.hooks.cache import Cache
-from ort_transforms import starting as ort_starting
-from ov_normplugin import starting as ov_starting
+from ort_transforms.hook import starting as ort_starting
+from ov_normplugin.hook import rewrites as ov_starting
 from tests.hooks.support import F32, FRAME, PLAIN, PROTO, matches, sibling, untouched
 from tests.support.runtimes import ORT, OV
 from tests.support.users import (

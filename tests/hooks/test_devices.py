@@ -13,7 +13,7 @@ import ov_normplugin
 from normplugin.hooks.cache import Cache
 from ort_transforms import kernels
 from ort_transforms.entries import entry
-from ov_normplugin.options import runs_on_cpu
+from ov_normplugin.hook.properties import runs_on_cpu
 from tests.hooks.support import F32, PLAIN, PROTO, matches, sibling, untouched
 from tests.support.runtimes import ORT, OV
 from tests.support.users import expected, image_model, saved

@@ -19,7 +19,7 @@ import ort_transforms
 import ov_normplugin
 from normplugin import InputFormat, Normalization, NormpluginError
 from normplugin.rules import driver
-from ort_transforms.options import FOLDER_KEY
+from ort_transforms.sessions import FOLDER_KEY
 from tests.hooks.support import F32, FRAME, PLAIN, PROTO, WANT, matches, negate, untouched
 from tests.support.runtimes import ORT, OV, error
 from tests.support.users import (

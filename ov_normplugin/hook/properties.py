@@ -31,11 +31,6 @@ def runs_on_cpu(core: Any, device: Any, config: Mapping[str, Any]) -> bool:
     return all(map(_is_cpu, wanted))
 
 
-def allows_files(device: Any, config: Mapping[str, Any]) -> bool:
-    """A file would hold an encrypted model in the clear, and lose the affinities for HETERO."""
-    return "CACHE_ENCRYPTION_CALLBACKS" not in config and not str(device).startswith("HETERO")
-
-
 def for_reading(config: Mapping[Any, Any] | None, source: Any) -> dict[str, Any]:
     """Mapped weights are read-only, which a program expects only of an .xml file."""
     is_mapped = isinstance(source, str | os.PathLike) and os.fspath(source).endswith(".xml")

@@ -1,6 +1,6 @@
-"""Rewrites models as ONNX Runtime sessions are created.
+"""Puts the hook into one session, or into their class.
 
-The hook sits in the private method that builds the runtime's own session. That method also runs
+It sits in the private method that builds the runtime's own session. That method also runs
 when the providers change, so each device gets its own rewrite, and no model is kept in memory.
 """
 
@@ -17,8 +17,8 @@ import onnxruntime
 from normplugin.base.errors import NormpluginError
 from normplugin.hooks.hook import Hook, warn
 from normplugin.hooks.registry import Registration, Registry, latest
-from ort_transforms.options import is_ort_format, lock_of
-from ort_transforms.starting import Start
+from ort_transforms.hook.options import is_ort_format, lock_of
+from ort_transforms.hook.starting import SessionStart
 
 if TYPE_CHECKING:
     from normplugin.inputs.geometry import Geometry
@@ -105,7 +105,7 @@ def _create(
         source = session._model_path or session._model_bytes
         with lock_of(session._sess_options):
             if _can_rewrite(hook, source, session._sess_options):
-                Start(session, hook, source, *args, **kwargs).run(create)
+                SessionStart(session, hook, source, *args, **kwargs).run(create)
             else:
                 create()
     except NormpluginError:

@@ -12,9 +12,8 @@ from typing import Any, NamedTuple
 import onnxruntime
 
 from ort_transforms.entries import entry
+from ort_transforms.sessions import CPU, FOLDER_KEY, plain_session
 
-FOLDER_KEY = "session.model_external_initializers_file_folder_path"
-CPU = "CPUExecutionProvider"
 # Azure's provider is in every build, and takes only operators of its own.
 _BYSTANDERS = {"AzureExecutionProvider"}
 # Entries that steer the runtime's own optimizer, or look at its work.
@@ -45,14 +44,6 @@ _STEERING = (
 )
 
 _locks: weakref.WeakKeyDictionary[Any, threading.RLock] = weakref.WeakKeyDictionary()
-
-
-def plain_session(*args: Any, **kwargs: Any) -> Any:
-    """A session on the model as it is, whatever is registered."""
-    session = onnxruntime.InferenceSession.__new__(onnxruntime.InferenceSession)
-    session._normplugin_hook = None
-    session.__init__(*args, **kwargs)
-    return session
 
 
 def lock_of(options: Any) -> threading.RLock:

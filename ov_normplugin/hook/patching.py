@@ -1,4 +1,4 @@
-"""Rewrites models as an ``ov.Core`` reads or compiles them."""
+"""Puts the hook into one ``ov.Core``, or into their class."""
 
 from __future__ import annotations
 
@@ -13,14 +13,15 @@ import openvino as ov
 from normplugin.base.errors import NormpluginError
 from normplugin.hooks.hook import Hook
 from normplugin.hooks.registry import Registration, Registry, latest
-from ov_normplugin.starting import Start
+from ov_normplugin.hook import encryption
+from ov_normplugin.hook.calls import HookedCall
 
 if TYPE_CHECKING:
     from normplugin.inputs.geometry import Geometry
     from normplugin.inputs.normalization import InputFormat, Normalization
     from normplugin.inputs.planning import PerInput
 
-_METHODS = ("read_model", "compile_model")
+_METHODS = ("read_model", "compile_model", "set_property")
 _lock = threading.Lock()
 # While a hook works, the methods that it calls are the plain ones.
 _is_inside = ContextVar("inside", default=False)
@@ -49,56 +50,54 @@ def register(
         )
     with _lock:
         if "_normplugin" not in vars(core):
-            core._normplugin = Registry(functools.partial(_patch_instance, core))
+            core._normplugin = Registry(functools.partial(_patch, core))
     registry: Registry = core._normplugin
     return registry.add(hook)
 
 
-def _patch_instance(core: Any) -> Callable[[], None]:
-    own = {name: vars(core)[name] for name in _METHODS if name in vars(core)}
-    for name in _METHODS:
-        setattr(core, name, functools.partial(_call, core, name, getattr(core, name)))
+def _patch(owner: Any) -> Callable[[], None]:
+    """One Core, or the class. That stays, so earlier Cores and "from" imports are covered."""
+    own = {name: vars(owner)[name] for name in _METHODS if name in vars(owner)}
 
-    def restore() -> None:
-        del core.read_model, core.compile_model
-        vars(core).update(own)
+    def hooked(name: str, original: Callable[..., Any]) -> Callable[..., Any]:
+        if not isinstance(owner, type):
+            return functools.partial(_call, owner, name, original)
 
-    return restore
-
-
-def _patch_class() -> Callable[[], None]:
-    """The class itself stays, so that earlier Cores and "from" imports are covered."""
-    originals = {name: getattr(ov.Core, name) for name in _METHODS}
-
-    def hooked(name: str) -> Callable[..., Any]:
-        @functools.wraps(original := originals[name])
+        @functools.wraps(original)
         def method(core: Any, /, *args: Any, **kwargs: Any) -> Any:
             return _call(core, name, functools.partial(original, core), *args, **kwargs)
 
         return method
 
-    def put(methods: dict[str, Any]) -> None:
-        for name, method in methods.items():
-            setattr(ov.Core, name, method)
+    def restore() -> None:
+        for name in _METHODS:
+            if name in own:
+                setattr(owner, name, own[name])
+            else:
+                delattr(owner, name)
 
-    put({name: hooked(name) for name in _METHODS})
-    return lambda: put(originals)
+    for name in _METHODS:
+        setattr(owner, name, hooked(name, getattr(owner, name)))
+    return restore
 
 
-_everywhere = Registry(_patch_class)
+_everywhere = Registry(lambda: _patch(ov.Core))
 
 
 def _call(core: Any, name: str, original: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    if name == "set_property":
+        encryption.note(core, encryption.is_among((*args, *kwargs.values())))
+        return original(*args, **kwargs)
     hook = latest(_everywhere, vars(core).get("_normplugin", _everywhere))
     if hook is None or _is_inside.get() or getattr(core, "is_normplugins_own", False):
         return original(*args, **kwargs)
     try:
-        start = Start(core, hook, original)
+        call = HookedCall(core, hook, original)
     except NormpluginError as error:
         hook.give_up(error)
         return original(*args, **kwargs)
     token = _is_inside.set(True)
     try:
-        return getattr(start, name)(*args, **kwargs)
+        return getattr(call, name)(*args, **kwargs)
     finally:
         _is_inside.reset(token)

@@ -21,9 +21,9 @@ from normplugin.hooks.hook import Hook
 from normplugin.hooks.keys import content_of, key_of
 from ort_transforms import kernels, storage
 from ort_transforms.document import OnnxDocument, Payload
+from ort_transforms.hook.plans import Plan, Prepared
 from ort_transforms.kernels import layout
-from ort_transforms.options import CPU, FOLDER_KEY, plain_session
-from ort_transforms.plans import Plan, Prepared
+from ort_transforms.sessions import CPU, FOLDER_KEY, plain_session
 
 _RUNTIMES_DOMAINS = {"", "ai.onnx", "ai.onnx.ml", "com.microsoft", "com.microsoft.nchwc"}
 _DATA_FILE_KEY = "session.optimized_model_external_initializers_file_name"

@@ -16,10 +16,11 @@ from normplugin.hooks.hook import Hook, announce, name_of
 from normplugin.hooks.keys import Installation, key_of
 from normplugin.hooks.sources import Source
 from ort_transforms import kernels
-from ort_transforms import options as asking
 from ort_transforms.entries import entry
-from ort_transforms.options import FOLDER_KEY, Findings
-from ort_transforms.plans import Plan, Prepared
+from ort_transforms.hook import options as asking
+from ort_transforms.hook.options import Findings
+from ort_transforms.hook.plans import Plan, Prepared
+from ort_transforms.sessions import FOLDER_KEY
 
 if TYPE_CHECKING:
     from ort_transforms.document import OnnxDocument
@@ -29,7 +30,7 @@ _installation = Installation("ort_transforms", onnxruntime)
 _MOST_BYTES_TO_FINISH = 1 << 30
 
 
-class Start:
+class SessionStart:
     def __init__(
         self,
         session: Any,
@@ -97,7 +98,7 @@ class Start:
         file = cache.folder / key / f"{key}.onnx"
         if found := cache.find(key):
             return Prepared(found, str(file) if found["changed"] else None), True
-        from ort_transforms import preparing
+        from ort_transforms.hook import preparing
 
         is_kept = cache.takes(source.size)
         prepared = preparing.prepare(self._document, self._hook, plan, is_kept)
@@ -134,7 +135,7 @@ class Start:
     def _examine(self, source: Source) -> Findings:
         key = key_of(_installation.key, "survey", source.own_content)
         if (survey := self._cache.find(key)) is None:
-            from ort_transforms import preparing
+            from ort_transforms.hook import preparing
 
             survey = preparing.survey(self._document)
             if _is_current(source):

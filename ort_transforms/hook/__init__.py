@@ -1,0 +1,1 @@
+"""Rewrites models as ONNX Runtime sessions are created."""

@@ -1,0 +1,1 @@
+"""Rewrites models as an ``ov.Core`` reads or compiles them."""
