@@ -42,7 +42,7 @@ def normalization_numbers(
     mean: ArrayLike, std: ArrayLike, rescale: float | None, color: str | None
 ) -> tuple[tuple[float, ...], tuple[float, ...], float | None]:
     """The mean, std and rescale, checked, with mean and std as tuples of equal length."""
-    means, stds = _finite("mean", mean), _finite("std", std)
+    means, stds = finite_numbers("mean", mean), finite_numbers("std", std)
     if 0 in stds:
         raise NormpluginError("std holds a zero, which cannot divide; use 1 for no scaling")
     count = max(len(means), len(stds))
@@ -52,7 +52,7 @@ def normalization_numbers(
             "give one value, or one per channel"
         )
     if rescale is not None:
-        rescale, *more = _finite("rescale", rescale)
+        rescale, *more = finite_numbers("rescale", rescale)
         if more or rescale == 0:
             raise NormpluginError("rescale must be one non-zero number, such as 1/255")
     check_choice("color", color, ("rgb", "bgr", "gray"))
@@ -63,7 +63,7 @@ def normalization_numbers(
     return means * (count // len(means)), stds * (count // len(stds)), rescale
 
 
-def _finite(what: str, values: ArrayLike) -> tuple[float, ...]:
+def finite_numbers(what: str, values: ArrayLike) -> tuple[float, ...]:
     try:
         array = np.atleast_1d(np.squeeze(np.asarray(values, np.float64)))
     except (TypeError, ValueError, OverflowError):

@@ -14,6 +14,7 @@ from normplugin.pixels.sizes import SPLITS, Size, SizeRule, Sizes, before, small
 class Crop(Spatial):
     """Never grows a side. ``split`` rounds the half of the margin that is cut above and left."""
 
+    name = "crop"
     size: SizeRule
     split: str = "down"
 

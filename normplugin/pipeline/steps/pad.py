@@ -20,6 +20,7 @@ class Pad(Spatial):
     ``normalized`` a value of the normalized image; such a step comes after all others.
     """
 
+    name = "pad"
     size: SizeRule
     split: str = "none"
     value: tuple[float, ...] = (0,)
@@ -29,6 +30,11 @@ class Pad(Spatial):
         check_choice("split", str(self.split), SPLITS)
         if not (len(self.value) and np.isfinite(self.value).all()):
             raise NormpluginError(f"the pad value must be finite numbers, not {self.value!r}")
+        vars(self).update(value=tuple(map(float, self.value)))
+
+    @property
+    def channels(self) -> int:
+        return len(self.value)
 
     def sizes(self, height: Size, width: Size) -> Sizes:
         rows, columns = self.size(height, width)

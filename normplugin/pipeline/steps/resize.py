@@ -18,6 +18,7 @@ from normplugin.pixels.sizes import Size, SizeRule, Sizes
 class Resize(Spatial):
     """uint8 pixels are rounded as the filter's library rounds them. Floats are not rounded."""
 
+    name = "resize"
     size: SizeRule
     filter: str
 

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from typing import cast
+from abc import abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any, Self, cast
 
 from normplugin.graph.tensors import Array
-from normplugin.pixels.sizes import Size, SizeRule, Sizes
+from normplugin.pipeline.steps.base import FrameStep
+from normplugin.pixels.sizes import RULES, Size, SizeRule, Sizes
 
 
 @dataclass(frozen=True)
-class Spatial(ABC):
+class Spatial(FrameStep):
     size: SizeRule
 
     @abstractmethod
@@ -21,6 +22,14 @@ class Spatial(ABC):
     @abstractmethod
     def apply(self, image: Array) -> Array:
         """The step in NumPy, on [..., height, width, channels]."""
+
+    def as_json(self) -> dict[str, Any]:
+        return super().as_json() | {"size": {"rule": type(self.size).__name__, **asdict(self.size)}}
+
+    @classmethod
+    def from_json(cls, entry: Mapping[str, Any]) -> Self:
+        size = dict(entry["size"])
+        return super().from_json({**entry, "size": RULES[size.pop("rule")](**size)})
 
 
 def ints(sizes: Sizes) -> tuple[int, int]:
