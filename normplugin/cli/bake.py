@@ -37,7 +37,7 @@ def bake(
     output: Output,
     preset: Annotated[Text, Option(help=f"One of {', '.join(PRESET_NAMES)}.")] = None,
     config: Annotated[
-        Path | None, Option(help="A preprocessing config, or a model's folder.")
+        Path | None, Option(help="A preprocessing config, a model's folder, or hf://OWNER/NAME.")
     ] = None,
     mean: Annotated[
         Text, Option(help="In (x * rescale - mean) / std, in the model's order.")
@@ -82,7 +82,7 @@ def bake(
         raise NormpluginError("give just one of --preset, --config, --mean/--std and --mean_values")
     if not any(given) and fed == InputFormat() and not (reverse or resize):
         raise NormpluginError("nothing to bake; give --preset, --config, or --mean and --std")
-    config = config and suiting.original(config)
+    config = config and suiting.original(configs.fetched(config))
     numbers: Normalization | dict[str, Normalization] = Normalization()
     if preset is not None:
         numbers = Normalization.preset(preset)

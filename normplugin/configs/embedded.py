@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from dataclasses import replace
 from pathlib import Path
 
 from normplugin.base.adapters import adapter_for
@@ -19,16 +20,22 @@ _CONVERTED = "framework "
 def read(path: Path) -> Reading:
     metadata, shapes = _opened(path)
     keys = {key.removeprefix(_CONVERTED): value for key, value in metadata.items()} | metadata
+    shape = next((shape for shape in shapes if len(shape) == 4), [])
+    own = ultralytics.read(Section(keys), shape)
     prefix = f"{model_api.SECTION} "
     info = {key.removeprefix(prefix): v for key, v in keys.items() if key.startswith(prefix)}
-    if info:
-        return model_api.read(info, next((shape for shape in shapes if len(shape) == 4), []))
-    if found := ultralytics.read(Section(keys)):
-        return found
-    raise NormpluginError(
-        "the model holds no config (Ultralytics' metadata or Model API's model_info); "
-        f"name its preprocessing config, or {TYPE_THEM}"
-    )
+    if not info:
+        if own:
+            return own
+        raise NormpluginError(
+            "the model holds no config (Ultralytics' metadata or Model API's model_info); "
+            f"name its preprocessing config, or {TYPE_THEM}"
+        )
+    found = model_api.read(info, shape, frames := model_api.frame_color(keys.get))
+    # Ultralytics gives every task the type YOLO, but its own predictor sizes each in its own way.
+    if frames == "bgr" and (own := own or ultralytics.read_export(path, info, shape)):
+        return replace(found, geometry=own.geometry)
+    return found
 
 
 def model_metadata(path: str | os.PathLike[str]) -> dict[str, str]:

@@ -119,7 +119,10 @@ def _exactly(size: _Size) -> Exactly:
 
 
 def _resized(config: Section, habits: Habits) -> Iterator[Spatial]:
-    size = _size(config, "size", habits.square)
+    square = (
+        habits.square if habits.fixes_square else config.flag("default_to_square", habits.square)
+    )
+    size = _size(config, "size", square)
     is_bare = "shortest_edge" in size and not config.at("size").data
     if is_bare and "max_size" in habits.defaults and "max_size" in config:
         size["longest_edge"] = config.whole("max_size")

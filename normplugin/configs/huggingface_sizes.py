@@ -20,6 +20,8 @@ class Habits:
     crops: bool = True
     # A bare number as its size means a square, not the shortest edge.
     square: bool = True
+    # Its code settles that, whatever default_to_square says.
+    fixes_square: bool = False
     antialias: bool = True
     # It resizes after it has turned the pixels into floats.
     floats: bool = False
@@ -45,7 +47,9 @@ def _edge(edge: int, resample: int, crop: int | None, **more: Any) -> Habits:
 
 
 _EDGES = {"shortest_edge": 800, "longest_edge": 1333}
-_DETR = _edge(800, _BILINEAR, None, crops=False).having(size=_EDGES, do_pad=True, max_size=1333)
+_DETR = _edge(800, _BILINEAR, None, crops=False, fixes_square=True).having(
+    size=_EDGES, do_pad=True, max_size=1333
+)
 _DPT = _stretch(384, _BICUBIC, sizes="DPT", pads="DPT")
 _LINE = _stretch([48, 320], _BILINEAR, sizes="Line").having(
     do_pad=True, pad_size=[48, 320], max_image_width=3200
@@ -87,7 +91,7 @@ _GROUPS = {
         size_divisor=32, max_size=None
     ),
     "MobileNetV1": _MOBILENET,
-    "MobileNetV2 Vivit": replace(_MOBILENET, pads=None),
+    "MobileNetV2": replace(_MOBILENET, pads=None),
     "MobileViT": _edge(224, _BICUBIC, 256, pads=None),
     "OneFormer": _edge(800, _BILINEAR, None, crops=False, pads=None).having(size=_EDGES),
     "Ovis2": _stretch(384, _BICUBIC, pads=None),
@@ -123,12 +127,13 @@ _GROUPS = {
         do_center_crop=False, size_divisor=32
     ),
     "Tipsv2 Tipsv2Dpt": _stretch(448, _BILINEAR),
-    "VideoLlava": _edge(224, _BICUBIC, 224, pads=None),
+    "VideoLlava": _edge(224, _BICUBIC, 224, pads=None, fixes_square=True),
     "VideoMAE": _edge(224, _BILINEAR, 224, pads=None),
     "Vilt": _edge(384, _BICUBIC, None, sizes="Vilt", crops=False, pads=None).having(
         size_divisor=32
     ),
     "ViT": _stretch(224, _BILINEAR),
+    "Vivit": replace(_MOBILENET, pads=None, fixes_square=True),
     "Yolos": replace(_DETR, sizes="Yolos"),
 }
 HABITS = {name: group for names, group in _GROUPS.items() for name in names.split()}

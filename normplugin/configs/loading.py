@@ -14,18 +14,22 @@ import numpy as np
 from normplugin.base.errors import NormpluginError
 from normplugin.base.sniff import open_problem
 from normplugin.configs import (
+    albumentations,
     deepstream,
     embedded,
+    folders,
     huggingface,
     mmdeploy,
     model_zoo,
     open_clip,
     own,
     paddle,
+    tflite,
     timm,
     ultralytics,
 )
-from normplugin.configs.parsing import parse
+from normplugin.configs.hub import fetched
+from normplugin.configs.parsing import parse, parse_if_good
 from normplugin.configs.reading import Found, Reading, Steps
 from normplugin.configs.section import TYPE_THEM, Section
 
@@ -38,21 +42,10 @@ _READERS: tuple[_Reader, ...] = (
     open_clip.read,
     model_zoo.read,
     deepstream.read,
+    tflite.read,
+    albumentations.read,
     own.read,
 )
-_FILE_NAMES = (
-    "processor_config.json",
-    "preprocessor_config.json",
-    "config.json",
-    "inference.yml",
-    "inference.yaml",
-    "infer_cfg.yml",
-    "pipeline.json",
-    "metadata.yaml",
-    "normalization.json",
-)
-# Looked for only if none of those answers, as they often lie beside a port to another library.
-_OTHER_FILE_NAMES = ("open_clip_config.json", "deploy.yaml", "model.yml")
 
 
 def load_steps(path: str | os.PathLike[str]) -> Steps:
@@ -68,32 +61,37 @@ def load_steps(path: str | os.PathLike[str]) -> Steps:
 
 def read(path: str | os.PathLike[str]) -> Found:
     """What a config file says, or the config that a model or its folder holds."""
-    path = Path(path)
-    if os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises on paths that it cannot reach)
-        return _read_folder(path)
-    found = _read_file(path)
-    if found is None:
-        raise NormpluginError(
-            f"{path} holds no image normalization of a known kind (Hugging Face, timm, PaddleOCR, "
-            "PaddleClas, PaddleDetection, PaddleSeg, MMDeploy, Ultralytics, open_clip, "
-            "Open Model Zoo, DeepStream's nvinfer, normplugin); "
-            f"name the model's preprocessing config, or {TYPE_THEM}"
-        )
-    return found
+    if found := _read(fetched(path)):
+        return found
+    raise NormpluginError(
+        f"{path} holds no config of a known kind with a normalization (docs/formats.md lists "
+        f"them); name the file that has the model's preprocessing, or {TYPE_THEM}"
+    )
 
 
-def _read_folder(folder: Path) -> Found:
+def find(model: str | os.PathLike[str]) -> Path | None:
+    """The model itself or a folder around it, if ``read`` finds a config there. Never raises."""
+    for place in (Path(model), *folders.around(Path(model))):
+        with suppress(NormpluginError, OSError):
+            if _read(place):
+                return place
+    return None
+
+
+def _read(path: Path) -> Found | None:
+    is_folder = os.path.isdir(path)  # noqa: PTH112 (Path.is_dir raises if it cannot reach a path)
+    return _read_folder(path) if is_folder else _read_file(path)
+
+
+def _read_folder(folder: Path) -> Found | None:
     answers: dict[str, Found] = {}
-    for name in _FILE_NAMES + _OTHER_FILE_NAMES:
-        if name in ("preprocessor_config.json", "config.json", *_OTHER_FILE_NAMES) and answers:
-            continue  # As in transformers, the first of its three files to answer decides.
+    for name in folders.FILE_NAMES:
+        if answers and name not in folders.AGREEING_NAMES:
+            continue
         if os.path.lexists(folder / name) and (found := _read_file(folder / name)):
             answers[name] = found
     if not answers:
-        raise NormpluginError(
-            f"{folder} holds no config with image normalization (looked for "
-            f"{', '.join(_FILE_NAMES + _OTHER_FILE_NAMES)}); name the file, or {TYPE_THEM}"
-        )
+        return None
     first, *others = answers.values()
     if not all(_agree(first, other) for other in others):
         raise NormpluginError(
@@ -126,7 +124,9 @@ def _read_file(path: Path) -> Found | None:
 
 
 def _recognised(path: Path) -> Found | None:
-    config = Section.of(parse(path))
+    with path.open("rb") as file:
+        head = file.read(1024)
+    config = Section.of(tflite.parse(path) if tflite.is_model(head) else parse(path))
     hub = partial(huggingface.read, model_type=partial(model_type, path))
     readers: tuple[_Reader, ...] = (timm.read, hub, *_READERS)
     return next(filter(None, (reader(config) for reader in readers)), None)
@@ -134,9 +134,8 @@ def _recognised(path: Path) -> Found | None:
 
 def model_type(path: Path) -> str:
     """From the ``config.json`` beside a Hugging Face config, if there is a good one."""
-    beside = path.with_name("config.json")
     with suppress(NormpluginError):
-        return "" if open_problem(beside) else Section.of(parse(beside)).text("model_type")
+        return Section.of(parse_if_good(path.with_name("config.json"))).text("model_type")
     return ""
 
 

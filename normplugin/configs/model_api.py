@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -21,6 +22,8 @@ _DEFAULTS: dict[str, dict[str, str]] = {
     **dict.fromkeys(("yolov5", "yolov8", "yolo11"), _YOLO | {"reverse_input_channels": "True"}),
     "yolo-seg": _YOLO,
 }
+# What OTX 1, OTX 2 and its successor write. Geti trains with these, and feeds them RGB.
+_GETI_KEYS = ("otx_config", f"{SECTION} otx_version", f"{SECTION} getitune_version")
 _LARGEST_PIXEL = {"u8": 255, "u16": 65535, "i16": 32767, "f32": 1}
 
 
@@ -35,7 +38,12 @@ def is_on(info: Section, key: str) -> bool:
     return info.data.get(key) in ("True", "YES")
 
 
-def read(keys: dict[str, str], shape: list[int]) -> Reading:
+def frame_color(get: Callable[[str], str | None]) -> str:
+    """The order in which a model's callers hand frames to Model API. ``get`` reads its metadata."""
+    return "rgb" if any(map(get, _GETI_KEYS)) else "bgr"
+
+
+def read(keys: dict[str, str], shape: list[int], frames: str) -> Reading:
     """``shape`` is that of the model's image input, with 0 for a size that is not fixed."""
     info = with_defaults(keys)
     if is_on(info, "embedded_processing"):
@@ -53,9 +61,9 @@ def read(keys: dict[str, str], shape: list[int]) -> Reading:
         mean=info.source("mean_values"),
         std=info.source("scale_values"),
         rescale=info.source("intensity_mode", DEFAULT),
-        color=info.source("reverse_input_channels"),
+        color=info.source("reverse_input_channels") + " on Geti's RGB frames" * (frames == "rgb"),
     )
-    color = color_of(len(mean), "rgb" if is_on(info, "reverse_input_channels") else "bgr")
+    color = color_of(len(mean), frames[::-1] if is_on(info, "reverse_input_channels") else frames)
     return Reading(mean, std, _rescale(info), color, sources, partial(steps, info, height, width))
 
 

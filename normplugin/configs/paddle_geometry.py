@@ -109,14 +109,12 @@ def _detector_size(step: Section, exported_as: str | None) -> SizeRule:
         if step.flag("keep_ratio", False):
             raise unreproducible(f"{step.label('keep_ratio')} rounds the width alone")
         return Exactly(*step.pair("image_shape"))
-    if exported_as is not None:
-        side, kind = (960, "max") if _SHRINKING.fullmatch(exported_as) else (736, "min")
-        return text_detection_size(step, step.whole("resize_long", side), kind)
-    if "resize_long" in step and "limit_side_len" not in step:
-        return Scaled(*step.pair("resize_long"), "fit", "down", multiple=128)
-    if "limit_side_len" in step:
+    if "limit_side_len" in step:  # The model was evaluated so, though PaddleX drops these keys.
         return text_detection_size(step, step.whole("limit_side_len"), "min")
-    return text_detection_size(Section({}), 736, "min")
+    if exported_as is None and "resize_long" in step:
+        return Scaled(*step.pair("resize_long"), "fit", "down", multiple=128)
+    side, kind = (960, "max") if _SHRINKING.fullmatch(exported_as or "") else (736, "min")
+    return text_detection_size(Section({}), step.whole("resize_long", side), kind)
 
 
 def _refuse_if_spatial(step: Section) -> None:

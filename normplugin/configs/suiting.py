@@ -10,10 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from normplugin.base.errors import NormpluginError
-from normplugin.base.sniff import open_problem
 from normplugin.configs import huggingface
 from normplugin.configs.loading import model_type
-from normplugin.configs.parsing import parse
+from normplugin.configs.parsing import parse_if_good
 from normplugin.configs.reading import Reading, Steps
 from normplugin.configs.section import Section
 from normplugin.pipeline.steps import Pad
@@ -110,9 +109,7 @@ def original(path: Path) -> Path:
 
 
 def _content(path: Path) -> Section:
-    with suppress(NormpluginError):
-        return Section.of(None if open_problem(path) else parse(path))
-    return Section({})
+    return Section.of(parse_if_good(path))
 
 
 def _steps(found: Reading) -> Steps | None:

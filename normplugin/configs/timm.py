@@ -10,6 +10,9 @@ from normplugin.configs.section import DEFAULT, Section, color_of, origin
 from normplugin.pipeline.steps import Pad, Resize
 from normplugin.pixels.sizes import Cover, Exactly, Fit
 
+# No mean or std of values in 0..1 comes near this.
+_LARGEST_FRACTION = 2
+
 
 def read(config: Section) -> Reading | None:
     if "pretrained_cfg" in config:
@@ -29,14 +32,12 @@ def read(config: Section) -> Reading | None:
     if channels == 1:  # timm repeats a single value for every channel.
         channels = section.channels(section.numbers("input_size", [1])[0], "input_size")
         mean *= channels
-    sources = origin(
-        "timm",
-        mean=section.source("mean"),
-        std=section.source("std"),
-        rescale=DEFAULT,
-        color=DEFAULT,
-    )
-    return Reading(mean, std, 1 / 255, color_of(channels), sources, lambda: _steps(section, mean))
+    sources = {"mean": section.source("mean"), "std": section.source("std")}
+    # Satellite models borrow the file for a sensor's own units, and none of timm's transforms.
+    if "bands" in section or max(map(abs, mean + std)) > _LARGEST_FRACTION:
+        return Reading(mean, std, 1, None, origin("timm's layout, in raw counts", **sources))
+    where = origin("timm", **sources, rescale=DEFAULT, color=DEFAULT)
+    return Reading(mean, std, 1 / 255, color_of(channels), where, lambda: _steps(section, mean))
 
 
 def _steps(section: Section, mean: tuple[float, ...]) -> Steps:

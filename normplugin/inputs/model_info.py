@@ -6,7 +6,7 @@ import json
 from collections.abc import Callable, Mapping
 from typing import Protocol
 
-from normplugin.configs.model_api import SECTION
+from normplugin.configs.model_api import SECTION, frame_color
 from normplugin.inputs.record import Step
 
 _FORMER = "normplugin_model_info"
@@ -45,7 +45,9 @@ def neutralize(
         if step.state == "baked":
             known = step.fed_axis is not None and not step.is_nv12
             channels = size(name, step.fed_axis or 0) if known else None
-            keys = _numbers(step, channels or step.channels or 3, former) | _order(step)
+            keys = _numbers(step, channels or step.channels or 3, former) | _order(
+                step, frame_color(metadata.get)
+            )
             metadata.set(_FORMER, json.dumps({key: former(key) for key in keys}))
             for key, value in keys.items():
                 metadata.set(f"{SECTION} {key}", value)
@@ -68,7 +70,7 @@ def _numbers(step: Step, channels: int, former: Callable[[str], str | None]) -> 
     return keys
 
 
-def _order(step: Step) -> dict[str, str]:
-    """Model API starts from BGR frames. A swap that names no colours is taken to be from those."""
-    fed = step.fed_color or ("bgr" if step.swap else step.normalization.color)
-    return {"reverse_input_channels": str(fed == "rgb")} if fed in ("rgb", "bgr") else {}
+def _order(step: Step, frames: str) -> dict[str, str]:
+    """A swap that names no colours is taken to be from the order of the ``frames``."""
+    fed = step.fed_color or (frames if step.swap else step.normalization.color)
+    return {"reverse_input_channels": str(fed != frames)} if fed in ("rgb", "bgr") else {}

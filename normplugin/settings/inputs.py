@@ -127,6 +127,9 @@ def describe(
         declared = document.declared_channel_axis(name)
         axes = [step.channel_axis, *(channel_axis(x, declared, count) for count in (3, 1))]
         axis = step.channel_axis if x.rank != 4 else next((a for a in axes if a is not None), None)
+        if axis is None and shape and len(shape) == 4:  # The sizes that were given may tell.
+            fitting = [at for at in (1, 3) if shape[at] in (1, 3, 4)]
+            axis = fitting[0] if len(fitting) == 1 else None
         rest = step.remainder if isinstance(step, SplitStep) else None
         inputs[name] = InputSettings(
             step.normalization.in_input_units(),

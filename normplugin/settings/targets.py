@@ -127,11 +127,10 @@ def ovms(inputs: Inputs) -> list[str]:
         flags = [f"--mean={each.mean[0]}", f"--scale={each.std[0]}"]
     else:
         flags = [f'--mean "[{joined(each.mean, ",")}]"', f'--scale "[{joined(each.std, ",")}]"']
-    if each.axis is not None:
-        layout = "nhwc" if each.axis == -1 else "nchw"
-        flags.append(f"--layout {(fed.layout or layout).upper()}:{layout.upper()}")
-    elif each.reverses_fed or len(each.mean) > 1:
-        raise refuse("it needs the channel axis, which is unknown (--channel-axis sets it)")
+    if each.axis is None:  # It refuses --mean and --scale without a layout.
+        raise refuse("it needs a --layout, and the channels' axis is unknown (--shape shows it)")
+    layout = "nhwc" if each.axis == -1 else "nchw"
+    flags.append(f"--layout {(fed.layout or layout).upper()}:{layout.upper()}")
     if each.reverses_fed:
         flags.append(f"--color_format {'RGB:BGR' if each.color == 'bgr' else 'BGR:RGB'}")
     if fed.dtype not in (None, each.dtype):

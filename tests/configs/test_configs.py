@@ -1,4 +1,6 @@
 import json
+import pickle
+import re
 
 import pytest
 import yaml
@@ -6,7 +8,7 @@ import yaml
 from normplugin.base.errors import NormpluginError
 from normplugin.base.sniff import open_problem
 from normplugin.configs import load, load_by_input
-from normplugin.configs.parsing import MAX_BYTES, MAX_VALUES
+from normplugin.configs.limits import MAX_BYTES, MAX_VALUES
 from normplugin.inputs.normalization import Normalization
 
 MEAN, STD = [0.2, 0.4, 0.6], [0.4, 0.2, 0.8]
@@ -48,6 +50,19 @@ def mmdeploy(loading=None, **keys):
     return {"pipeline": {"tasks": [{"transforms": steps}, {"module": "Net"}]}}
 
 
+def albumentations(*steps):
+    """Each step is a class's name, or that with its keys."""
+    pairs = [(step, {}) if isinstance(step, str) else step for step in steps]
+    listed = [{"__class_fullname__": name, "p": 1.0, **keys} for name, keys in pairs]
+    return {"transform": {"__class_fullname__": "Compose", "p": 1.0, "transforms": listed}}
+
+
+def tflite(color, **options):
+    unit = {"options_type": "NormalizationOptions", "options": options}
+    image = {"content": {"content_properties": {"color_space": color}}, "process_units": [unit]}
+    return {"subgraph_metadata": [{"input_tensor_metadata": [image]}]}
+
+
 CASES = {
     "hf without a class": (HF_NUMBERS, RGB),
     "hf nested": ({"image_processor": HF_NUMBERS, "feature_extractor": {"feature_size": 1}}, RGB),
@@ -81,6 +96,8 @@ CASES = {
     "timm": ({"pretrained_cfg": NUMBERS}, RGB),
     "timm defaults": ({"pretrained_cfg": {"input_size": [3, 8, 8]}}, (*IMAGENET, "rgb")),
     "timm flat": ({"architecture": "net", "input_size": [3, 8, 8], **NUMBERS}, RGB),
+    "raw counts": ({"pretrained_cfg": {"mean": M, "std": S}}, (M, S, None)),
+    "reflectances": ({"pretrained_cfg": {"bands": ["B02"], **NUMBERS}}, (MEAN, STD, None)),
     "paddleocr": (paddle(DECODE_BGR, {"DetResizeForTest": None}, NORMALIZE), BGR),
     "paddleocr training": (
         {
@@ -117,6 +134,21 @@ CASES = {
         {"property": {"net-scale-factor": 0.02, "offsets": "51;102;153", "model-color-format": 1}},
         (M, [50] * 3, "bgr"),
     ),
+    "tflite": (tflite("RGB", mean=[127.5], std=[127.5]), (*HALF, "rgb")),
+    "tflite gray": (tflite("GRAYSCALE", mean=[1], std=[2]), ([1], [2], "gray")),
+    "albumentations": (albumentations(("Normalize", NUMBERS), "ToTensorV2"), RGB),
+    "albumentations for training": (
+        albumentations(
+            "RandomResizedCrop",
+            ("ToGray", {"p": 0.1}),
+            ("albumentations.augmentations.transforms.Normalize", {"p": 0, "always_apply": True}),
+        ),
+        (*IMAGENET, "rgb"),
+    ),
+    "albumentations in two steps": (
+        albumentations("ToFloat", ("Normalize", NUMBERS | {"max_pixel_value": 1})),
+        RGB,
+    ),
     "mmdeploy": (mmdeploy(), RGB),
     "mmdeploy bgr": (mmdeploy(to_rgb=False), BGR),
     "mmdeploy loads rgb": (mmdeploy({"channel_order": "rgb"}, to_rgb=False), RGB),
@@ -149,16 +181,6 @@ SAVERS = {
     "windows yaml": lambda data: "\ufeff" + yaml.safe_dump(data).replace("\n", "\r\n"),
     "respelled": lambda data: json.dumps(respelled(data)),
 }
-
-
-@pytest.fixture
-def save(tmp_path):
-    def write(content, name="config"):
-        text = json.dumps(content) if isinstance(content, dict) else content
-        (tmp_path / name).write_bytes(text.encode() if isinstance(text, str) else text)
-        return tmp_path / name
-
-    return write
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -198,6 +220,26 @@ def test_deepstream_as_it_is_typed(save):
     assert load(save("\r\n".join(lines))) == Normalization([1, 2, 3], 2, 1, "rgb")
 
 
+@pytest.mark.parametrize(
+    ("preprocess", "want"),
+    [
+        (
+            "network_format: IMAGE_FORMAT_BGR # a comment\r\n"
+            "normalize {\r\n scale_factor: 0.02\r\n channel_offsets: [105, 110, 120] }",
+            Normalization([105, 110, 120], 50, 1, "bgr"),
+        ),
+        (
+            "network_format: 3; normalize: {channel_offsets: 1.5f}",
+            Normalization(1.5, 1, 1, "gray"),
+        ),
+        ("network_format: MEDIA_FORMAT_NONE", Normalization([0] * 3, 1, 1, "rgb")),
+    ],
+)
+def test_nvinferserver(save, preprocess, want):
+    text = f"# Triton\ninfer_config\n{{ gpu_ids: [0] preprocess {{ {preprocess} }} }}\n"
+    assert load(save(text + "input_control { interval: 0 }")) == want
+
+
 def bomb(body):
     levels = (f"k{i + 1}: &k{i + 1} " + body % ", ".join([f"*k{i}"] * 9) for i in range(20))
     return "\n".join(["k0: &k0 {a: 1}", *levels])
@@ -225,6 +267,15 @@ REFUSALS = {
     "mean-file": "[property]\nmean-file=mean.ppm",
     "offsets needs 3": "[property]\noffsets=1;2",
     "line 2 is neither": "[property]\nnet-scale-fa",
+    "mean_file": 'infer_config { preprocess { normalize { mean_file: "mean.ppm" } } }',
+    "another plugin": "infer_config { input_tensor_from_meta { is_first_dim_batch: true } }",
+    "protobuf text.*truncated": "infer_config { preprocess { normalize { scale_factor: 0.",
+    "lacks its name or its value": "infer_config { preprocess { normalize { scale_factor } } }",
+    "more than 32": "infer_config {" + "a {" * 100_000,
+    "network_format is 'yuv'": "infer_config { preprocess { network_format: YUV } }",
+    "'CLAHE' may change": albumentations("CLAHE", "Normalize"),
+    "image's own statistics": albumentations(("Normalize", {"normalization": "min_max"})),
+    "that it always runs": albumentations(("Normalize", {"p": 0.5})),
     "no Normalize step": {"pipeline": {"tasks": []}},
     "no rescale": NUMBERS,
     "'scale' is unknown": {"mean": M, "scale": S},
@@ -239,6 +290,9 @@ REFUSALS = {
     "HTML page": "\n<!DOCTYPE html><html></html>",
     "Git LFS pointer": "version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 1\n",
     "not UTF-8": "{}".encode("utf-16"),
+    "UTF-8 text": "{}  ".encode("utf-16-le"),
+    "save it as UTF-8": "# Größe\nmean: 1".encode("cp1252"),
+    "is a pickle": pickle.dumps({"mean": M}),
     "larger than 4 MiB": "#" * (MAX_BYTES + 1),
     "32 levels": '{"a":' * 33 + "1" + "}" * 33,
     "levels deep": '{"a":' * 100_000,
@@ -257,6 +311,24 @@ def test_refusals_name_the_file_and_the_cause(save, cause):
         load(path)
     assert str(caught.value).startswith(str(path))
     assert caught.match(cause)
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (bytes(range(256)), "binary data"),
+        (b"\x89PNG\r\n\x1a\n" + bytes(MAX_BYTES), "binary data"),
+        ('name: "net"\ninput [\n  { name: "x" }\n]\n', "no format that normplugin reads"),
+        ("[tool]\nmean = [\n  0.5,\n]\n", "no format that normplugin reads"),
+        ("if a:\n    b = {1: 2}\nelse: c: d\n", "no format that normplugin reads"),
+        ('{"mean": [1, 2, 3],}', "not valid JSON.*correct it"),
+    ],
+    ids=["bytes", "picture", "protobuf", "toml", "python", "comma"],
+)
+def test_a_whole_file_is_not_called_truncated_or_badly_encoded(save, content, cause):
+    with pytest.raises(NormpluginError, match=cause) as caught:
+        load(save(content))
+    assert not re.search("truncated|UTF-8", str(caught.value).partition(": ")[2])
 
 
 def test_several_inputs_need_load_by_input(save):

@@ -19,6 +19,7 @@ from tests.configs.test_configs import (
     SAVERS,
     M,
     S,
+    albumentations,
     detection,
     hf,
     paddle,
@@ -44,8 +45,27 @@ def open_clip(**keys):
     return {"model_cfg": {"vision_cfg": {"image_size": 224}}, "preprocess_cfg": NUMBERS | keys}
 
 
+def deepstream(**keys):
+    named = {key.replace("_", "-"): value for key, value in keys.items()}
+    return {"property": {"net-scale-factor": 0.5, **named}}
+
+
+def exported_detector(name, **keys):
+    return paddle({"DetResizeForTest": keys}, NORMALIZE) | {"Global": {"model_name": name}}
+
+
+def text_size(side, to, **more):
+    return [Resize(Scaled(side, side, to, "down", multiple=32, snap="even", **more), OPENCV)]
+
+
 CASES = {
     "vit": (hf("ViT", size=384), [Resize(Exactly(384, 384), LINEAR)]),
+    "not square": (hf("ViT", size=256, default_to_square=False), [Resize(Cover(256, 256), LINEAR)]),
+    "square": (hf("CLIP", size=224, default_to_square=True), [Resize(SQUARE, CUBIC)]),
+    "never square": (
+        hf("Detr", size=600, default_to_square=True),
+        [Resize(Edges(600, 1333), LINEAR)],
+    ),
     "no resize": (hf("ViT", do_resize=False), []),
     "null turns it off": (hf("ViT", do_resize=None), []),
     "no class": (HF_NUMBERS | {"size": 224, "resample": 3.0}, [Resize(SQUARE, CUBIC)]),
@@ -77,6 +97,7 @@ CASES = {
         timm(crop_pct=1, crop_mode="border"),
         [Resize(Fit(224, 224), CUBIC), Pad(SQUARE, "down", (51, 102, 153))],
     ),
+    "raw counts": ({"pretrained_cfg": {"img_size": 224, "mean": M, "std": S}}, []),
     "open_clip": (open_clip(), [Resize(Cover(224, 224), CUBIC), Crop(SQUARE, "even")]),
     "open_clip squash": (open_clip(resize_mode="squash"), [Resize(SQUARE, CUBIC)]),
     "ultralytics": (YOLO, LETTERBOX),
@@ -98,7 +119,19 @@ CASES = {
             {"DetResizeForTest": {"limit_side_len": 960, "limit_type": "max"}},
             NORMALIZE,
         ),
-        [Resize(Scaled(960, 960, "shrink", "down", multiple=32, snap="even"), OPENCV)],
+        text_size(960, "shrink"),
+    ),
+    "exported with its own limit": (
+        exported_detector("mine", limit_side_len=960, limit_type="max"),
+        text_size(960, "shrink"),
+    ),
+    "exported with a least side": (
+        exported_detector("PP-OCRv5_mobile_det", limit_side_len=64),
+        text_size(64, "grow", limit=4000),
+    ),
+    "exported without a limit": (
+        exported_detector("PP-OCRv5_mobile_det", resize_long=640),
+        text_size(640, "shrink"),
     ),
     "paddle text line": (
         paddle(DECODE_BGR, {"RecResizeImg": {"image_shape": [3, 48, 320]}}),
@@ -132,6 +165,31 @@ CASES = {
         ),
         [Resize(Scaled(640, 640, "turn", "nearest"), OPENCV), Pad(Square(), value=(114,))],
     ),
+    "deepstream": (deepstream(infer_dims="3;224;224"), [Resize(SQUARE, "pillow-nearest")]),
+    "deepstream pads in the corner": (
+        deepstream(infer_dims="3;480;640", maintain_aspect_ratio=1, scaling_filter=1),
+        [Resize(Fit(480, 640, "down"), OPENCV), Pad(Exactly(480, 640))],
+    ),
+    "deepstream pads all round": (
+        deepstream(infer_dims="3;224;224", maintain_aspect_ratio=1, symmetric_padding=1),
+        [Resize(Fit(224, 224, "down"), "pillow-nearest"), Pad(SQUARE, "down")],
+    ),
+    "albumentations crops": (
+        albumentations(
+            ("SmallestMaxSize", {"max_size": 256, "interpolation": 2}),
+            ("CenterCrop", {"height": 224, "width": 224}),
+            "Normalize",
+        ),
+        [Resize(Scaled(256, 256, "cover"), "opencv-bicubic"), Crop(SQUARE)],
+    ),
+    "albumentations pads after normalizing": (
+        albumentations(
+            ("LongestMaxSize", {"max_size_hw": [480, 640]}),
+            "Normalize",
+            ("PadIfNeeded", {"min_height": 480, "min_width": 640, "position": "top_left"}),
+        ),
+        [LETTERBOX[0], Pad(Exactly(480, 640), normalized=True)],
+    ),
     "own": ({"rescale": "1/255", **NUMBERS}, []),
 }
 REFUSALS = {
@@ -151,7 +209,12 @@ REFUSALS = {
     "padded after normalizing": mmdeploy(
         MM_NORMALIZE, {"type": "Pad", "size_divisor": 32}, {"type": "Resize", "size": 8}
     ),
-    "NVIDIA's hardware": {"property": {"net-scale-factor": 0.5}},
+    "NVIDIA's hardware": deepstream(infer_dims="3;8;8", scaling_filter=4),
+    "letterbox --align corner --pad-value 0": deepstream(maintain_aspect_ratio=1),
+    "the step 'RandomCrop'": albumentations("RandomCrop", "Normalize"),
+    "the image's own pixels": albumentations(
+        ("PadIfNeeded", {"min_height": 8, "min_width": 8, "border_mode": 4}), "Normalize"
+    ),
 }
 
 
@@ -179,8 +242,8 @@ def test_the_models_own_config_names_the_class(tmp_path):
     assert load_steps(tmp_path) == (Resize(Cover(256, 256), CUBIC), Crop(SQUARE))
 
 
-def model_with(folder, suffix, metadata):
-    onnx.helper.set_model_props(model := image_model(), metadata)
+def model_with(folder, suffix, metadata, **arguments):
+    onnx.helper.set_model_props(model := image_model(**arguments), metadata)
     path = saved(model, folder / "m.onnx")
     if suffix == ".xml":
         ov.save_model(ov.Core().read_model(path), path := folder / "m.xml")
@@ -218,3 +281,63 @@ class TestInsideAModel:
         path.write_bytes(path.read_bytes()[:200])
         with pytest.raises(NormpluginError, match="cannot be read as a model"):
             load_steps(path)
+
+    @pytest.mark.parametrize(
+        ("declared", "arguments", "padded"),
+        [
+            (["n", 3, "h", "w"], None, Multiple(32)),
+            (["n", 3, "h", "w"], "{'half': False}", Multiple(32)),
+            (["n", 3, "h", "w"], "{'dynamic': False}", Exactly(480, 640)),
+            (["n", 3, 8, 10], None, Exactly(480, 640)),
+            (["n", 3, 8, 10], "{'dynamic': True}", Exactly(480, 640)),
+        ],
+    )
+    def test_the_graph_tells_a_dynamic_export(self, tmp_path, suffix, declared, arguments, padded):
+        keys = {key: str(value) for key, value in (YOLO | {"args": arguments}).items() if value}
+        assert load_steps(model_with(tmp_path, suffix, keys, declared=declared))[1].size == padded
+
+    @pytest.mark.parametrize(("reverse", "color"), [("False", "rgb"), ("True", "bgr")])
+    def test_geti_feeds_rgb(self, tmp_path, suffix, reverse, color):
+        for sign in ("otx_config", "model_info otx_version", "model_info getitune_version"):
+            keys = {sign: "2", "model_info reverse_input_channels": reverse}
+            assert Normalization.load(model_with(tmp_path, suffix, keys)).color == color
+
+
+def ultralytics_xml(folder, is_classifier, start=None):
+    """With the keys that its exporter sets."""
+    model = ov.Core().read_model(image_model(start, size=(8, 8)).SerializeToString())
+    keys = {"model_type": "YOLO", "reverse_input_channels": True, "pad_value": 114}
+    keys |= {} if is_classifier else {"resize_type": "fit_to_window_letterbox"}
+    for key, value in (keys | {"scale_values": [255.0]}).items():
+        model.set_rt_info(value, ["model_info", key])
+    ov.save_model(model, folder / "m.xml")
+    return folder / "m.xml"
+
+
+@pytest.mark.parametrize("keys", [{}, {"task": "classify"}, {"head": "RTDETRDecoder"}], ids=str)
+def test_an_ultralytics_xml_follows_the_metadata_beside_it(save, tmp_path, keys):
+    path = ultralytics_xml(tmp_path, "task" in keys)
+    steps = load_steps(save(YOLO | keys, "metadata.yaml"))
+    assert load_steps(path) == steps
+    assert Normalization.load(path) == Normalization(0, [255] * 3, 1, "rgb")
+
+
+def test_an_ultralytics_xml_alone(tmp_path):
+    def sampling(net, x):
+        return net.op("GridSample", x, net.normal(1, 8, 8, 2))
+
+    box = Exactly(8, 8)
+    cropped = Resize(Cover(8, 8), LINEAR), Crop(box, "even")
+    assert load_steps(ultralytics_xml(tmp_path, True)) == cropped
+    assert load_steps(ultralytics_xml(tmp_path, False, sampling)) == (Resize(box, OPENCV),)
+    assert load_steps(ultralytics_xml(tmp_path, False))[1] == Pad(box, "down", (114,))
+
+
+def test_nvinferserver_takes_the_size_from_its_backend(save):
+    text = """infer_config {
+      backend { inputs: [{name: "image" dims: [360, 640, 3]}] outputs [{name: "a"}, {name: "b"}] }
+      preprocess {
+        tensor_order: TENSOR_ORDER_NHWC maintain_aspect_ratio: 1 frame_scaling_filter: 1
+      }
+    }"""
+    assert load_steps(save(text)) == (Resize(Fit(360, 640, "down"), OPENCV), Pad(Exactly(360, 640)))

@@ -10,6 +10,7 @@ from tests.support.users import FRAMES, IMAGENET, command, image_model, saved
 
 LISTS = {"mean_values": "1 2 3", "scale_values": "4 5 6"}
 NEUTRAL = {"mean_values": "0 0 0", "scale_values": "1 1 1"}
+GETI = {"otx_version": "2.6.0"}
 FRACTIONS = Normalization(0.5, 0.5, 1)
 TO_UNIT, WINDOW = {"intensity_mode": "scale_to_unit"}, {"intensity_mode": "window"}
 
@@ -38,6 +39,8 @@ CASES = {
     "fed rgb": (LISTS, IMAGENET, InputFormat(color="rgb"), NEUTRAL | reverse(True)),
     "an rgb model": (LISTS, IMAGENET, None, NEUTRAL | reverse(True)),
     "a bgr model": (LISTS, Normalization.preset("caffe"), None, NEUTRAL | reverse(False)),
+    "geti feeds rgb": (LISTS | GETI, IMAGENET, None, NEUTRAL | GETI | reverse(False)),
+    "geti into bgr": (LISTS | GETI, IMAGENET, FRAMES, NEUTRAL | GETI | reverse(True)),
     "unknown colour": (LISTS, Normalization(127.5, 127.5), None, NEUTRAL),
     "scaled": (TO_UNIT, Normalization(0, 255), None, NEUTRAL | {"intensity_mode": "none"}),
     "still to scale": (TO_UNIT, FRACTIONS, None, NEUTRAL | TO_UNIT),

@@ -91,3 +91,12 @@ def test_core_ml_gets_every_shape_and_the_remainder(extract, monkeypatch):
 )
 def test_what_a_target_would_not_load_is_refused(extract, tmp_path, format, arguments, cause):
     assert cause in refused(tmp_path, *extract(format, model(**arguments)))
+
+
+def test_model_server_gets_a_layout_or_no_flags(runtime, tmp_path):
+    n = Net()
+    x = n.op("Sub", n.feed(np.zeros((1, 3, 8, 8)), ["n", "c", "h", "w"], "x"), n.const(127.5))
+    source = saved(n.model([n.op("Tanh", n.op("Div", x, n.const(128.0)))]), tmp_path / "m.onnx")
+    words = "extract", source, "-o", tmp_path / f"out{runtime.suffix}", "--format", "ovms"
+    assert "needs a --layout" in refused(tmp_path, *words, "--no-verify")
+    assert "--layout NHWC:NHWC" in command(*words, "--no-verify", "--shape", "1,8,8,3").out
