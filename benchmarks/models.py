@@ -218,9 +218,17 @@ def bit(path):
 @builder
 def levit(path):
     """LeViT (random): BatchNorm behind Flatten and Reshape."""
+    import torch
     from transformers import LevitConfig, LevitModel
 
-    return from_torch(path, lambda: LevitModel(LevitConfig()), noise(1, 3, 224, 224), hidden)
+    def make():
+        net = LevitModel(LevitConfig())
+        for name, parameter in net.named_parameters():
+            if name.endswith("attention_biases"):  # They start at zero, which no trained ones are.
+                torch.nn.init.normal_(parameter)
+        return net
+
+    return from_torch(path, make, noise(1, 3, 224, 224), hidden)
 
 
 @builder

@@ -51,7 +51,7 @@ class Lifter:
                 values[source] = Value(
                     seen.dtype, seen.shape, source, seen.constant, fixed=seen.fixed
                 )
-                values[source].replaceable = seen.replaceable
+                values[source].replaceable, values[source].usages = seen.replaceable, seen.usages
             return values[source]
 
         def pin(source: ir.Value) -> Value:

@@ -5,15 +5,21 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+
 from normplugin.graph.lifting import constant_value, lift_node
 from normplugin.graph.nodes import Graph, Origin, Value
 from normplugin.graph.shapes import settle
-from normplugin.graph.tensors import Constant
+from normplugin.graph.tensors import Array, Constant
 from ov_normplugin.operators import Call, translate
 from ov_normplugin.types import to_numpy
 
 
-def lift(model: Any, is_main: bool = True) -> list[Graph]:
+def lift(model: Any) -> list[Graph]:
+    return _scopes(model, {}, is_main=True)
+
+
+def _scopes(model: Any, weights: dict[bytes, list[Value]], is_main: bool) -> list[Graph]:
     graph = Graph(model)
     graphs = [graph]
     values: dict[int, list[Value]] = {}
@@ -26,6 +32,7 @@ def lift(model: Any, is_main: bool = True) -> list[Graph]:
         outputs = values[node.get_instance_id()] = [_value(output) for output in node.outputs()]
         if kind == "Constant":
             outputs[0] = _constant(node, outputs[0])
+            _tie(outputs[0], weights)
         elif kind == "Parameter":
             outputs[0].shape, outputs[0].is_input = settle(outputs[0].shape), is_main
         elif kind == "Result":
@@ -35,7 +42,7 @@ def lift(model: Any, is_main: bool = True) -> list[Graph]:
             meaning = translate(Call(node, kind, inputs))
             lift_node(graph, meaning, inputs, outputs, node.get_friendly_name(), node, Origin(kind))
             for body in bodies(node, kind):
-                graphs += lift(body, is_main=False)
+                graphs += _scopes(body, weights, is_main=False)
     for parameter in model.get_parameters():
         graph.inputs[input_name(parameter)] = values[parameter.get_instance_id()][0]
     graph.outputs += [values[result.get_instance_id()][0] for result in model.get_results()]
@@ -78,3 +85,19 @@ def _constant(node: Any, value: Value) -> Value:
     # The bits of bf16 come labelled as f16, hence the view.
     constant = Constant(shape, dtype, lambda: node.data.view(dtype).reshape(shape))
     return constant_value(constant, value.native)
+
+
+def _tie(value: Value, seen: dict[bytes, list[Value]]) -> None:
+    """OpenVINO saves equal constants once, though each has a node of its own."""
+
+    def contents(weights: Value) -> Array:
+        assert weights.constant
+        return weights.constant.load().reshape(-1).view(np.uint8)
+
+    if value.usages:
+        own = contents(value)
+        alike = seen.setdefault(own[len(own) // 2 :][:256].tobytes(), [])
+        if equal := next((v for v in alike if np.array_equal(own, contents(v))), None):
+            value.usages = equal.usages
+        else:
+            alike.append(value)

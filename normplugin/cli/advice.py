@@ -16,6 +16,8 @@ def likely_gain(document: Document[Any], report: Report) -> str:
     if paying := [what for what in document.pays_to_rewrite if what in changed]:
         what = " and ".join(paying)
         return f"Speed: a gain is likely, as {document.runtime} runs {what} faster in the new form."
+    if "layer" in changed:
+        return "Speed: a gain is likely on Intel processors, which compute subnormals slowly."
     if changed:
         return f"Speed: such changes usually gain little or nothing on {document.runtime}."
     return "Speed: there is no gain, as nothing changes."

@@ -29,7 +29,8 @@ def convolution(
     if constant:
         kernel, width = math.prod(constant.shape[2 - rank :]), constant.shape[1 - rank]
         height, rest = divmod(constant.size, max(groups, 1) * width * kernel)
-        weights = None if rest else Weights(constant, (groups, height, width, kernel), transposed)
+        blocks = groups, height, width, kernel
+        weights = None if rest else Weights(constant, blocks, transposed, filters.usages)
     border = transposed or padded
     return ops.Linear(weights, 1 - rank, 1 - rank, convolution=True, border=border)
 
@@ -38,7 +39,9 @@ def matrix_weights(matrix: Value, inputs_first: bool) -> Weights | None:
     constant = _foldable(matrix)
     if constant is None or len(constant.shape) != 2:
         return None
-    return Weights(constant, (1, constant.shape[0], constant.shape[1], 1), inputs_first)
+    return Weights(
+        constant, (1, constant.shape[0], constant.shape[1], 1), inputs_first, matrix.usages
+    )
 
 
 def matrix_product(

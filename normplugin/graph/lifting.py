@@ -10,10 +10,12 @@ import numpy as np
 from normplugin.graph import ops
 from normplugin.graph.nodes import Graph, Node, Origin, Value
 from normplugin.graph.shapes import infer_dtype, infer_shape, of_output_type, settle
-from normplugin.graph.tensors import SMALL, Array, Constant, DType, count, is_float
+from normplugin.graph.tensors import SMALL, Array, Constant, DType, Usage, count, is_float
 
 # An op and what it reads. Alone, an Opaque reads every operand, and any other op the first.
 Meaning: TypeAlias = ops.Op | tuple[ops.Op, list[Value]]
+# Constants up to this many elements may be stored twice, as a copy takes a few kilobytes.
+CHEAP = 1 << 10
 
 
 def _divide(a: Array, b: Array) -> Array | None:
@@ -41,7 +43,8 @@ _ARITHMETIC: dict[str, Callable[..., Any]] = {
 
 
 def constant_value(constant: Constant, native: Any = None) -> Value:
-    return Value(constant.stored, constant.shape, native, constant, fixed=True)
+    usages = frozenset([Usage()] if constant.size > CHEAP else [])
+    return Value(constant.stored, constant.shape, native, constant, fixed=True, usages=usages)
 
 
 def lift_node(
@@ -77,6 +80,7 @@ def lift_node(
         output.shape = settle(infer_shape(op, inputs), output.shape)
         if not isinstance(op, ops.Opaque | ops.Split) and _evaluate(op, inputs, output):
             output.measured = _is_measured(op, read)
+            _note_usage(op, read, outputs)
             return
     # The model's node goes on reading what its op leaves out, such as the scales of a Resize.
     for value in set(read).difference(inputs):
@@ -86,7 +90,20 @@ def lift_node(
     for value in outputs:
         value.producer, value.fixed = node, fixed
         value.measured = fixed and _is_measured(op, read)
+    _note_usage(op, read, outputs)
     graph.attach(node)
+
+
+def _note_usage(op: ops.Op, operands: Sequence[Value], outputs: Sequence[Value]) -> None:
+    if isinstance(op, ops.ShapeOf) or not any(value.usages for value in operands):
+        return
+    usages = frozenset(usage for value in operands for usage in value.usages)
+    for value in outputs:
+        if value.fixed and (count(value.shape) or CHEAP + 1) > CHEAP:
+            value.usages = usages
+    if not all(value.fixed for value in outputs):
+        for usage in usages:
+            usage.readers += 1
 
 
 def _is_measured(op: ops.Op, operands: Sequence[Value]) -> bool:
@@ -165,12 +182,6 @@ def _constant(op: ops.Op, inputs: Sequence[Value], output: Value) -> Constant | 
     if isinstance(op, ops.Expand) and source.size == 1 and (size or 0) > SMALL:
         shape = tuple(map(int, output.shape or ()))
         return Constant.of(np.broadcast_to(source.load(), shape)) if len(shape) == 1 else None
-    is_lookup = isinstance(op, ops.Gather) and source.size <= SMALL < (size or 0)
-    if is_lookup and not source.load().any():
-        # Such as a bias by position that was never trained. It takes no memory.
-        return Constant.of(
-            np.broadcast_to(np.zeros((), dtype), tuple(map(int, output.shape or ())))
-        )
     if any(constant.size > SMALL for constant in constants) or (size or 0) > SMALL:
         return None
     if any(_dequantizes(constant.stored, dtype) for constant in constants):

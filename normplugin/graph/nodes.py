@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar, cast
 
 from normplugin.graph.ops import Op, ShapeOf
-from normplugin.graph.tensors import SMALL, Array, Constant, Declared, DType, Shape
+from normplugin.graph.tensors import SMALL, Array, Constant, Declared, DType, Shape, Usage
 
 OpT = TypeVar("OpT", bound=Op, covariant=True)
 OtherT = TypeVar("OtherT", bound=Op)
@@ -32,6 +32,8 @@ class Value:
     is_input: bool = False
     # Computed from constants alone, whether or not we know the result.
     fixed: bool = False
+    # For a fixed value: one entry for each stored tensor of weights that it comes from.
+    usages: frozenset[Usage] = frozenset()
     # A weight that is also listed as an input, so that the caller may give another.
     replaceable: bool = False
     # A constant that comes from a static size, and so changes if the model is reshaped.

@@ -64,6 +64,17 @@ class Naming:
 
 
 @dataclass(frozen=True)
+class Bypass:
+    """``value`` holds just what ``source`` does, so its readers read that.
+
+    It is no reason to write the model. If that is written anyway, the nodes between them go.
+    """
+
+    value: Value
+    source: Value
+
+
+@dataclass(frozen=True)
 class NewInput:
     """A model input becomes ``value``: it has another type, or its old axes in ``order``.
 
@@ -85,7 +96,7 @@ class KnownShape:
     shape: Shape | None
 
 
-def apply(graph: Graph, edit: Patch | Naming | NewInput | KnownShape) -> Refusal | None:
+def apply(graph: Graph, edit: Patch | Naming | Bypass | NewInput | KnownShape) -> Refusal | None:
     """Make an edit whole, or refuse it whole."""
     match edit:
         case Patch():
@@ -99,6 +110,11 @@ def apply(graph: Graph, edit: Patch | Naming | NewInput | KnownShape) -> Refusal
             node.origin, node.native, node.name = origin, (main or node).native, (main or node).name
             if then:
                 _follow(graph, node, then)
+        case Bypass(value, source):
+            assert not value.pinned and _interchangeable(value, source)
+            _hand_over(value, source, list(value.readers))
+            graph.retired[value] = False
+            _collect(graph, [value])
         case NewInput(name, new, order, views, sizes):
             old = graph.inputs[name]
             assert new.is_input and new.native is old.native, "an input keeps its place"

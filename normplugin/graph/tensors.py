@@ -62,6 +62,11 @@ def tiniest(dtype: DType) -> float:
     return float(_limits(dtype).tiny)
 
 
+def negligible(dtype: DType) -> float:
+    """Weights below this are subnormal. Those of f16 matter, and are normal numbers in f32."""
+    return 0 if dtype == np.float16 else tiniest(dtype)
+
+
 def _limits(dtype: DType) -> np.finfo[Any]:
     if dtype_name(dtype) == "bf16":
         import ml_dtypes
@@ -107,6 +112,13 @@ def broadcasts_within(array: Array, shape: Shape | None) -> bool:
     if shape is None or array.ndim > len(shape):
         return array.ndim == 0
     return all(array.shape[axis] == shape[axis] for axis in varying_axes(array))
+
+
+@dataclass(eq=False)
+class Usage:
+    """How many nodes that run read one stored tensor, or what is computed from it."""
+
+    readers: int = 0
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,11 +7,13 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from normplugin.graph.tensors import Array, Constant, largest, precision, tiniest
+from normplugin.graph.tensors import Array, Constant, Usage, largest, negligible, precision, tiniest
 
 # New weights up to this many bytes stay in memory. More pass through a temporary file.
 IN_MEMORY_LIMIT = 256 << 20
 _CHUNK = 1 << 20
+# Of a layer with more weights than the first number, the second are searched for subnormals.
+_SEARCHED_WHOLE, _SAMPLE = 1 << 22, 1 << 17
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,10 +23,13 @@ class Weights:
     source: Constant
     blocks: tuple[int, int, int, int]
     inputs_first: bool = False
+    usages: frozenset[Usage] = frozenset()
     output_scale: Array = field(default_factory=lambda: np.ones(1))
     input_scale: Array = field(default_factory=lambda: np.ones(1))
     # For each input channel, which of the source's it takes. None is their own order.
     input_order: Array | None = None
+    # Rounding sets subnormals to zero. This asks for it where nothing else changes.
+    flushed: bool = False
 
     @property
     def groups(self) -> int:
@@ -41,7 +46,22 @@ class Weights:
     @property
     def changed(self) -> bool:
         scaled = (self.output_scale != 1).any() or (self.input_scale != 1).any()
-        return bool(scaled or self.input_order is not None)
+        return bool(scaled or self.input_order is not None or self.flushed)
+
+    def obstacle(self) -> str | None:
+        """Why the weights cannot change as planned."""
+        if self.changed and any(usage.readers > 1 for usage in self.usages):
+            return "the layer's weights are also read elsewhere, and would be stored twice"
+        return None
+
+    def has_subnormals(self) -> bool:
+        if not (limit := negligible(self.source.stored)):
+            return False
+        rows = self.source.load().reshape(-1, self.blocks[2] * self.blocks[3])
+        if rows.size > _SEARCHED_WHOLE:  # A large model is then not read in full as it loads.
+            rows = rows[:: rows.size // _SAMPLE]
+        parts = map(np.abs, np.array_split(rows, -(-rows.size // _SAMPLE)))
+        return any(((sizes < limit) & (sizes > 0)).any() for sizes in parts)
 
     def scale_outputs(self, scale: Array) -> Weights:
         return replace(self, output_scale=self.output_scale * scale.ravel())
@@ -71,6 +91,7 @@ class Weights:
             out = np.empty(self.source.shape, self.source.stored)
         rows = out.reshape(-1, *self.blocks[2:])
         for start, chunk in self._chunks():
+            chunk[np.abs(chunk) < negligible(self.source.stored)] = 0
             rows[start : start + len(chunk)] = chunk
         return out
 

@@ -19,6 +19,8 @@ def describe(node: Node[Any]) -> str:
             return f"{kind_of(node).replace('_', ' ')} norm"
         case ops.Activation(kind):
             return kind.replace("_", "-")
+        case ops.Linear():
+            return "layer"
         case ops.Flip():
             return "channel swap"
         case ops.Reshape():

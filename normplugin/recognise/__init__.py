@@ -8,7 +8,7 @@ from typing import Any
 from normplugin.graph import ops
 from normplugin.graph.nodes import Graph, Node
 from normplugin.graph.patch import Naming, apply
-from normplugin.recognise import activations, fixed, norms
+from normplugin.recognise import activations, casts, fixed, norms
 
 # In order: a constant belongs to an activation or a norm before it can be an Affine.
 _NAMERS: list[tuple[type[ops.Op], Callable[[Node[Any]], Naming | None]]] = [
@@ -22,6 +22,9 @@ _NAMERS: list[tuple[type[ops.Op], Callable[[Node[Any]], Naming | None]]] = [
 
 
 def recognise(graph: Graph) -> None:
+    for cast in graph.each(ops.Cast):
+        if idle := casts.idle_cast(cast):
+            apply(graph, idle)
     for norm in graph.each(ops.NormOperator):
         if bound := fixed.bind_parameters(norm):
             apply(graph, bound)

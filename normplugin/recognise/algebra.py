@@ -185,11 +185,19 @@ class Polynomial:
         return Polynomial.of(monomial(Wrapped("at least", term, low / factor)), factor)
 
     def gate(self, kind: str, low: float = -np.inf, high: float = np.inf) -> Polynomial:
+        if kind == "abs" and self._is_never_negative():
+            return self
         powers = [ONE, LINEAR, SQUARE, monomial((X, 3))]
         if not self.terms.keys() <= set(powers):
             raise Unsupported
         argument = tuple(_number(self.terms.get(term, np.zeros(()))) for term in powers)
         return Polynomial.of(monomial(Gate(kind, argument, low, high)))
+
+    def _is_never_negative(self) -> bool:
+        try:
+            return _lowest(self._factor()[1]) >= 0
+        except Unsupported:
+            return False
 
     def _factor(self) -> tuple[float, Monomial]:
         """Write this as a positive number times one monomial, naming a variance and an epsilon."""
@@ -219,6 +227,8 @@ def _number(coefficient: Array) -> float:
 def _lowest(term: Monomial) -> float:
     """A bound that the monomial cannot fall below."""
     match sole_atom(term):
+        case _ if term == SQUARE:
+            return 0
         case Variance():
             return 0
         case Mean(of) if of == SQUARE:

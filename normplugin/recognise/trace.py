@@ -149,8 +149,14 @@ class Trace:
             if any(operand.layout == self.whole for operand in operands):
                 raise Unsupported
         if isinstance(op, ops.Elementwise) and len(node.inputs) == 2:
-            return self._binary(op.kind, *node.inputs)
-        x = self._get(node.input)
+            left, right = node.inputs
+            if op.kind == "mul" and left is right:
+                left = right = self._signed(left)
+            elif op.kind == "pow" and right.number() == 2:
+                left = self._signed(left)
+            return self._binary(op.kind, left, right)
+        drops_sign = isinstance(op, ops.Reduce) and op.kind in ("l1", "l2", "sum_square")
+        x = self._get(self._signed(node.input) if drops_sign else node.input)
         polynomial = x.polynomial
         match op:
             case ops.Identity():
@@ -184,6 +190,11 @@ class Trace:
             case _:
                 raise Unsupported
         return replace(x, polynomial=polynomial)
+
+    def _signed(self, value: Value) -> Value:
+        """What an Abs reads, for an op that drops the sign anyway."""
+        node = None if value is self.x else value.produced_by(ops.Elementwise)
+        return node.input if node and node.op.kind == "abs" else value
 
     def _holds_x(self, dtype: np.dtype[Any]) -> bool:
         own = self.x.dtype

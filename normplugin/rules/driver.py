@@ -11,7 +11,7 @@ from normplugin.graph import ops
 from normplugin.graph.nodes import Graph, Node
 from normplugin.graph.patch import Refusal, apply
 from normplugin.graph.wording import describe, why_not_fixed
-from normplugin.rules import folds, refusals, swaps
+from normplugin.rules import folds, refusals, subnormals, swaps
 
 Rule = Callable[[Node[Any]], folds.Fold | Refusal | None]
 
@@ -43,6 +43,12 @@ def fold(graph: Graph, report: Report, only_ours: bool = False) -> list[Entry]:
         if not (node.output.fixed or node.dirty):
             reasons[node] = why_not_fixed(node)
     return [Entry(node.name, describe(node), reason) for node, reason in reasons.items()]
+
+
+def flush(graph: Graph, report: Report, only_ours: bool = False) -> None:
+    """After the folds, as a large scale could still have made use of such weights."""
+    left = _sweep(graph, {ops.Linear: [subnormals.flush]}, report, only_ours)
+    report.refusals += [Entry(node.name, describe(node), why.reason) for node, why in left.items()]
 
 
 def _sweep(

@@ -177,7 +177,7 @@ def _pull(node: Node[Any], op: ops.Op, value: Value, affine: Affine) -> Move[Aff
         case ops.Linear() if not op.weights or not op.bias_is_fixed:
             return _not_constant(node)
         case ops.Linear():
-            return Move(op.then(affine)) if affine.axes <= {op.output_axis} else NOT_CHANNELS
+            return as_layer(op.then(affine)) if affine.axes <= {op.output_axis} else NOT_CHANNELS
         case ops.Norm():
             return Move(op.then(affine)) if can_absorb(node, affine) else refusals.NOT_PARAMETERS
         case Affine():
@@ -212,7 +212,7 @@ def _push(node: Node[Any], op: ops.Op, value: Value, affine: Affine) -> Move[Aff
             return NOT_CHANNELS
         if affine.shifts and op.border:
             return Refusal("a shift cannot cross the zero padding of the layer after it")
-        return Move(op.after(affine))
+        return as_layer(op.after(affine))
     if not isinstance(op, movement.PASSAGES_AND_POOLS):
         return NO_LAYER
     onward = []
@@ -224,6 +224,11 @@ def _push(node: Node[Any], op: ops.Op, value: Value, affine: Affine) -> Move[Aff
             if (moved.scales or moved.shifts) and (y.readers or y.pinned):
                 onward.append((y, moved))
     return Move(onward=onward)
+
+
+def as_layer(op: ops.Linear) -> Move[Any] | Refusal:
+    obstacle = op.weights and op.weights.obstacle()
+    return Refusal(obstacle) if obstacle else Move(op)
 
 
 def _shared(x: Value) -> Refusal:

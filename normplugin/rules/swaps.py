@@ -12,7 +12,7 @@ from normplugin.graph.nodes import Node, Value
 from normplugin.graph.patch import Refusal
 from normplugin.graph.tensors import Array, along, compact, varying_axes
 from normplugin.rules import carrying, movement
-from normplugin.rules.folds import Fold, without
+from normplugin.rules.folds import Fold, as_layer, without
 from normplugin.rules.walking import Move, Plan, downstream, walk
 
 _NO_LAYER = Refusal("no ungrouped layer alone reads the swapped channels")
@@ -43,7 +43,7 @@ def _push(node: Node[Any], op: ops.Op, value: Value, shuffle: Shuffle) -> Move[S
         return _NO_LAYER
     match op:
         case ops.Linear(weights) if weights and weights.groups == 1 and axis == op.input_axis:
-            return Move(replace(op, weights=weights.reorder_inputs(order)))
+            return as_layer(replace(op, weights=weights.reorder_inputs(order)))
         case ops.Affine(scale, shift) if op.keeps(value.shape):
             arrays = (a.take(order, axis) if axis in varying_axes(a) else a for a in (scale, shift))
             return Move(ops.Affine(*arrays), [(node.output, shuffle)])  # type: ignore[arg-type]

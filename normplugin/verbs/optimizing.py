@@ -40,15 +40,16 @@ def simplify(
     only_ours: bool = False,
 ) -> None:
     """Fold and choose forms, in memory. With ``only_ours``, the model's own nodes start nothing."""
-    table = document.forms()
+    table, operators = document.forms(), document.operators()
     for graph in graphs:
         left = driver.fold(graph, report, only_ours)
         chooser = Chooser(graph, table, report, preferred, only_ours)
         if chooser.write_all_but_affines():
             left = driver.fold(graph, report, only_ours)
         chooser.write_affines()
+        driver.flush(graph, report, only_ours)
         if not only_ours:
-            lower_unloadable(graph, document.operators(), report)
+            lower_unloadable(graph, operators, report)
         report.refusals += left
     report.refusals += _invalid_norms(graphs)
     is_named = any(REPLACEABLE in entry.detail for entry in report.refusals)

@@ -360,12 +360,3 @@ def test_the_reshapes_around_a_folded_batch_norm_go_too(runtime, batch):
     y = net.op("Reshape", net.bn(net.op("Flatten", x, axis=2), 6), net.op("Shape", x))
     result = rewrite(runtime, net, net.op("Relu", y))
     assert not {"Flatten", "Reshape"} & set(runtime.operators(result.model))
-
-
-@pytest.mark.parametrize(("last", "stays"), [(0, False), (1, True)])
-def test_a_large_bias_from_a_table_of_zeros_is_no_bias(runtime, last, stays):
-    net = Net()
-    places = net.const(net.rng.integers(0, 3, (200, 200)), np.int64)
-    bias = net.op("Gather", net.const([[0, 0, 0], [0, 0, last]]), places, axis=1)
-    result = rewrite(runtime, net, net.op("Relu", net.op("Add", net.input(1, 2, 200, 200), bias)))
-    assert ("Add" in runtime.operators(result.model)) == stays

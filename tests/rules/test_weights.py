@@ -2,11 +2,13 @@
 
 import numpy as np
 import onnx
+import openvino
 import pytest
 
+from ov_normplugin.lift import every_node
 from tests.support.checks import assert_computes, assert_gone, folded, refused, rewrite, table
 from tests.support.nets import EPSILON, Net
-from tests.support.runtimes import ORT, error
+from tests.support.runtimes import ORT, OV, error
 from tests.support.users import command
 
 
@@ -137,3 +139,79 @@ def test_a_backward_slice_on_which_formats_differ(width):
     column = n.op("Slice", n.normal(width, width), *map(n.ints, (-400, -500, 1, -1)))
     model = n.model([n.affine(n.op("MatMul", n.input(2, width), column), 1)])
     assert error(ORT.run(model, n.feeds), ORT.run(ORT.verbs.optimize(model).model, n.feeds)) < 1e-6
+
+
+def stored(runtime, model):
+    """The model's constants."""
+    if runtime is ORT:
+        return [onnx.numpy_helper.to_array(tensor) for tensor in model.graph.initializer]
+    return [op.data for op in every_node(model) if op.get_type_name() == "Constant"]
+
+
+def embedding(n, table):
+    x = n.op("Gather", table, n.feed(np.array([1, 5, 2])))
+    return [n.op("MatMul", n.op("Mul", n.op("Tanh", x), n.signed(40)), n.op("Transpose", table))]
+
+
+def in_a_branch(n, table):
+    x, condition = n.input(2, 300), n.feed(np.array(True))
+    return [n.branch(condition, *[lambda: n.op("Mul", n.op("MatMul", x, table), n.signed(40))] * 2)]
+
+
+TIED = {
+    "embedding": embedding,
+    "two layers": lambda n, w: [n.bn(n.op("MatMul", n.input(2, 300), w), 40) for _ in range(2)],
+    "through Identity": lambda n, w: [
+        n.bn(n.op("MatMul", n.input(2, 300), each), 40) for each in (w, n.op("Identity", w))
+    ],
+    "computed": lambda n, w: [
+        n.bn(n.op("MatMul", n.input(2, 300), each), 40) for each in (w, n.op("Tanh", w))
+    ],
+    "in a branch": in_a_branch,
+}
+
+
+@table("build", TIED)
+def test_tied_weights_are_stored_once(runtime, build):
+    n = Net()
+    result = rewrite(runtime, n, *build(n, n.normal(300, 40)))
+    places = {a.ctypes.data for a in stored(runtime, result.model) if a.size == 12000}
+    assert refused(result, "stored twice") and len(places) == 1
+
+
+def test_weights_that_only_a_file_ties(tmp_path):
+    n = Net()
+    weights = n.rng.normal(0, 1, (300, 40))
+    ends = [n.bn(n.op("MatMul", n.input(2, 300), n.const(weights)), 40) for _ in range(2)]
+    openvino.save_model(OV.load(n.model(ends)), tmp_path / "in.xml", compress_to_fp16=False)
+    OV.verbs.optimize(tmp_path / "in.xml").save(tmp_path / "out.xml")
+    assert (tmp_path / "out.bin").stat().st_size < 1.1 * (tmp_path / "in.bin").stat().st_size
+
+
+def test_a_shift_still_enters_a_layer_with_tied_weights(runtime):
+    n = Net()
+    weights = n.normal(40, 40)
+    y = n.op("Gemm", n.op("Sub", n.input(2, 40), n.normal(40)), weights, n.normal(40))
+    assert_gone(runtime, rewrite(runtime, n, n.op("MatMul", n.op("Relu", y), weights)))
+
+
+@pytest.mark.parametrize("layer", ["Conv", "ConvTranspose", "Gemm", "MatMul"])
+@pytest.mark.parametrize("place", ["weights", "bias", "made by a fold"])
+def test_subnormal_numbers_become_zero(runtime, layer, place):
+    n, space = Net(), [1, 1] * ("Conv" in layer)
+    weights, bias = n.rng.normal(0, 1, (4, 4, *space)), n.rng.normal(0, 1, 4)
+    (bias if place == "bias" else weights).flat[1] = 1e-36 if "fold" in place else 1e-40
+    x, weights, bias = n.input(2, 4, *space), n.const(weights), n.const(bias)
+    y = n.op("Add", n.op(layer, x, weights), bias) if layer == "MatMul" else None
+    y = y or n.op(layer, x, weights, bias)
+    result = rewrite(runtime, n, n.op("Mul", y, n.const(1e-4)) if "fold" in place else y)
+    assert ("subnormal weights set to zero" in folded(result)) == ("fold" not in place)
+    sizes = np.abs(np.concatenate([array.ravel() for array in stored(runtime, result.model)]))
+    assert sizes[sizes > 0].min() >= np.finfo(np.float32).tiny
+
+
+@pytest.mark.parametrize(("dtype", "size"), [(np.float16, 1e-5), (np.float32, 1e-39)])
+def test_subnormal_weights_stay_where_they_are_all_that_there_is(runtime, dtype, size):
+    n = Net(dtype=dtype)
+    y = n.op("MatMul", n.input(2, 4), n.const(n.rng.normal(0, size, (4, 4))))
+    assert not runtime.verbs.optimize(runtime.load(n.model([y]))).report.changes

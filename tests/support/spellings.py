@@ -134,6 +134,23 @@ def unit_length(reduction):
     return build
 
 
+def by_powers(p):
+    """As ``torch.linalg.vector_norm`` and ``torch.norm`` are exported."""
+
+    def build(n, x):
+        total = n.reduce("ReduceSum", n.op("Pow", n.op("Abs", x), n.const(p)), -1)
+        length = n.op("Clip", n.op("Pow", total, n.const(1 / p)), n.const(1e-3))
+        return n.op("Div", x, n.op("Expand", length, n.op("Shape", x)))
+
+    return build
+
+
+def squared_magnitudes(n, x):
+    size = n.op("Abs", n.op("Sub", x, n.mean(x, -1)))
+    variance = n.op("Add", n.op("Abs", n.mean(n.op("Mul", size, size), -1)), n.const(EPSILON))
+    return n.op("Div", n.op("Sub", x, n.mean(x, -1)), n.op("Sqrt", variance))
+
+
 def tf_unit_length(n, x):
     total = n.op("Max", n.reduce("ReduceSum", n.op("Mul", x, x), -1), n.const(1e-3))
     return n.op("Mul", x, n.op("Reciprocal", n.op("Sqrt", total)))
@@ -243,6 +260,10 @@ SPELLINGS = {
     "channels-first rms": ("rms", IMAGE, lambda n, x: n.op("Div", x, n.rms(x, 1)), 23),
     "torch l2": ("lp", TOKENS, unit_length("ReduceL2"), 17),
     "torch l1": ("lp", TOKENS, unit_length("ReduceL1"), 18),
+    "l1 by powers": ("lp", TOKENS, by_powers(1), 17),
+    "l2 by powers": ("lp", TOKENS, by_powers(2), 17),
+    "l2 of magnitudes": ("lp", TOKENS, lambda n, x: by_powers(2)(n, n.op("Abs", x)), 17),
+    "squared magnitudes": ("layer", TOKENS, squared_magnitudes, 17),
     "tf l2": ("lp", TOKENS, tf_unit_length, 17),
     "over the batch": ("mean_variance", IMAGE, lambda n, x: n.normalize(x, 0, 2, 3), 17),
     "response": ("global_response", CHANNELS_LAST, response((1, 2), -1, 6), 17),
