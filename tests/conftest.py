@@ -10,11 +10,12 @@ os.environ["NORMPLUGIN_CACHE_DIR"] = os.path.join(os.devnull, "cache")  # noqa: 
 os.environ.pop("NORMPLUGIN_CACHE_MB", None)
 # Or each process that a test starts would compile the whole source again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
-sys.dont_write_bytecode = False
 # Its threads would spin on the cores of other tests.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 import pytest
+
+sys.dont_write_bytecode = False
 
 
 def pytest_sessionstart():
