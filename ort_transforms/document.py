@@ -79,17 +79,15 @@ class OnnxDocument(Document[Any]):
     def weight_files(self) -> list[Path]:
         return list(self._data.paths.values())
 
-    def initializer_names(self) -> list[str]:
-        return sorted({value.name for value, _ in storage.weights(self._ir) if value.name})
-
     def replaceable_weights(self) -> list[str]:
         # Before IR 4 every weight had to be listed, and none could be replaced.
         inputs = self._ir.graph.inputs if self._ir.ir_version >= 4 else ()
         return [value.name or "" for value in inputs if value.is_initializer()]
 
     def freeze_weights(self) -> None:
-        if count := len(self.replaceable_weights()):
-            fed = [value for value in self._ir.graph.inputs if not value.is_initializer()]
+        frozen = set(self.replaceable_weights()) - self.overridden
+        if count := len(frozen):
+            fed = [value for value in self._ir.graph.inputs if value.name not in frozen]
             self._ir.graph.inputs.clear()
             self._ir.graph.inputs.extend(fed)
             self.changed = True

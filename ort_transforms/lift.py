@@ -63,9 +63,7 @@ class Lifter:
             # From IR 4 on, an initializer that is listed as an input is only a default.
             overridable = source.is_graph_input() and self._model.ir_version >= 4
             if source.const_value is not None and not overridable:
-                values[source] = value = self._constant(source.const_value, source)
-                if source.name in self._overridden:
-                    value.constant, value.fixed = None, False
+                values[source] = self._constant(source.const_value, source)
         for source in native.inputs:
             if source not in values:
                 values[source] = value = self._value(source)
@@ -101,6 +99,8 @@ class Lifter:
         shape, kind = tuple(tensor.shape.numpy()), tensor.dtype
         if kind in (ir.DataType.STRING, ir.DataType.UNDEFINED) or kind.bitwidth < 8:
             return Value(None, shape, source, fixed=True)
+        if source.name in self._overridden:
+            return Value(kind.numpy(), shape, source)
         return constant_value(Constant(shape, kind.numpy(), partial(self._read, tensor)), source)
 
 

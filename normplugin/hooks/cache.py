@@ -94,9 +94,9 @@ class Cache:
         """A file's digest. That of a large file is remembered until its stamp changes."""
         if (stamp := _telling_stamp(path)) is None:
             return content_of(path)
-        if facts := self.find(key := key_of(stamp)):
+        if facts := self.find(key := key_of("flushed", stamp)):
             return str(facts["content"])
-        is_settled = time.time() - path.stat().st_ctime > _YOUNG_SECONDS
+        is_settled = time.time() - path.stat().st_ctime > _YOUNG_SECONDS and _flush(path)
         content = content_of(path)
         if is_settled and stamp == stamp_of(path):
             self.store(key, {"content": content})
@@ -171,6 +171,21 @@ def _telling_stamp(path: Path) -> list[int] | None:
     status = path.stat()
     is_telling = os.name == "posix" and status.st_ctime_ns % 10**9
     return stamp_of(path) if is_telling and status.st_size > _LARGE_BYTES else None
+
+
+def _flush(path: Path) -> bool:
+    """Whether the next write through a memory map will change the file's times.
+
+    Linux changes them when a clean page is first written, so the pages are cleaned here. Those of
+    a file system in memory never are. Other systems promise nothing until the map is closed.
+    """
+    number, mounts = path.stat().st_dev, Path("/proc/self/mountinfo")
+    in_memory = rf"(?m)^\d+ \d+ {os.major(number)}:{os.minor(number)} .* - (tmp|ram|hugetlb)fs "
+    if mounts.exists() and re.search(in_memory, mounts.read_text(errors="replace")):
+        return False
+    with contextlib.suppress(OSError), path.open("rb") as file:  # It fails if nothing can write.
+        os.fsync(file.fileno())
+    return True
 
 
 def _size(entry: Path) -> int:

@@ -52,14 +52,21 @@ class Installation:
         return self._code == self._read_code()
 
     def _read_code(self) -> str:
-        digest = blake2b()
-        for package in self._packages:
-            for folder, inner, names in os.walk(package):
-                inner[:] = sorted(set(inner) - {"__pycache__"})
-                for name in sorted(name for name in names if name.endswith((".py", ".pyc"))):
-                    with open(f"{folder}/{name}", "rb", buffering=0) as file:  # noqa: PTH123
-                        digest.update(os.fsencode(name) + file.readall())
-        return digest.hexdigest()
+        return key_of(*map(_code_in, self._packages))
+
+
+def _code_in(package: Path) -> str:
+    """A package that is not in a folder counts by the zip, or the frozen program, that holds it."""
+    digest, is_empty = blake2b(), True
+    for folder, inner, names in os.walk(package):
+        inner[:] = sorted(set(inner) - {"__pycache__"})
+        for name in sorted(name for name in names if name.endswith((".py", ".pyc"))):
+            with open(f"{folder}/{name}", "rb", buffering=0) as file:  # noqa: PTH123
+                digest.update(os.fsencode(name) + file.readall())
+            is_empty = False
+    if is_empty:
+        return content_of(next(filter(Path.is_file, package.parents), Path(sys.executable)))
+    return digest.hexdigest()
 
 
 def _folder(package: ModuleType) -> Path:

@@ -11,8 +11,12 @@ from pathlib import Path
 from normplugin.hooks.cache import Cache
 from normplugin.hooks.keys import content_in, key_of, stamp_of
 
-# How ONNX stores {"location": name}, up to the name's length. Finding too many does no harm.
-_LOCATION = rb"\x0a\x08location\x12([\x80-\xff]?[\x00-\x7f])"
+# How ONNX stores {"location": name}, up to the name's length. Metadata are stored alike, but only
+# a tensor's external data have the tag 0x6a. Weights could spell it too, which does no harm.
+_LOCATION = (
+    rb"(?s)\x0a\x08location(?:(?<=\x6a.{11})|(?<=\x6a[\x80-\xff].{11}))"
+    rb"\x12([\x80-\xff]?[\x00-\x7f])"
+)
 
 
 class Source:
@@ -37,7 +41,7 @@ class Source:
         else:
             homes = [model.parent.resolve(), model.resolve().parent]
         for file in (homes[0] / location for location in locations):
-            if not file.is_file():
+            if not os.path.isfile(file):  # noqa: PTH113 (pathlib raises for a long name)
                 continue
             if any(map(file.resolve().is_relative_to, homes)):
                 source.data_files.append(file)
@@ -80,5 +84,5 @@ def _search(data: bytes | mmap.mmap) -> list[str]:
     found = set()
     for match in re.finditer(_LOCATION, data):
         length = sum((byte & 127) << 7 * at for at, byte in enumerate(match[1]))
-        found.add(os.fsdecode(data[match.end() : match.end() + length]))
+        found.add(data[match.end() : match.end() + length].decode(errors="surrogateescape"))
     return sorted(found)

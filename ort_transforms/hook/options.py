@@ -113,9 +113,9 @@ def examine(options: Any, stand_in: bytes, names: list[str]) -> Findings:
     try:
         session = _open(stand_in, options)
         values = session._sess.run(names, {}, None) if names else []
-    except Exception as error:
+    except Exception:
         # add_external_initializers refuses a stand-in, and does not say for which name.
-        return Findings(names if "initializer" in str(error) else [])
+        return Findings(names)
     copy = session.get_session_options()
     copy.enable_profiling = options.enable_profiling
     copy.optimized_model_filepath = options.optimized_model_filepath

@@ -21,6 +21,7 @@ from normplugin.hooks.hook import Hook
 from normplugin.hooks.keys import content_of, key_of
 from ort_transforms import kernels, storage
 from ort_transforms.document import OnnxDocument, Payload
+from ort_transforms.hook.aliasing import separate_ends
 from ort_transforms.hook.plans import Plan, Prepared
 from ort_transforms.kernels import layout
 from ort_transforms.sessions import CPU, FOLDER_KEY, plain_session
@@ -31,7 +32,11 @@ _DATA_FILE_KEY = "session.optimized_model_external_initializers_file_name"
 
 def survey(document: OnnxDocument) -> Facts:
     """What is needed to examine a caller's options for this model."""
-    model, names = document._ir, document.initializer_names()
+    model = document._ir
+    # To the runtime, a Constant node is an initializer too.
+    constants = [node.outputs[0] for node in model.graph.all_nodes() if node.op_type == "Constant"]
+    stored = [*constants, *(value for value, _ in storage.weights(model))]
+    names = sorted({value.name for value in stored if value.name})
     sizes = {
         (str(size.value or ""), value.shape.get_denotation(axis) or "")
         for value in model.graph.inputs
@@ -53,9 +58,13 @@ def survey(document: OnnxDocument) -> Facts:
 
 def prepare(document: OnnxDocument, hook: Hook, plan: Plan, is_kept: bool) -> Prepared:
     document.overridden = set(plan.overridden)
+    if plan.overridden and not hook.bakes:
+        # The runtime takes the file's values where it fuses, and a rewrite changes where it can.
+        hook, document.obstacle = Hook(), "the session options replace some of its weights"
     facts = hook.rewrite(document, plan.cpu, plan.kernels)
     if not document.changed:
         return Prepared(facts)
+    separate_ends(document._ir)
     if has_kernels := kernels.DOMAIN in _domains(document._ir):
         facts["kernels"] = True
     payload = document.payload()

@@ -124,10 +124,13 @@ class SessionStart:
         found = Findings([], copy=onnxruntime.SessionOptions())
         if options is not None:
             found = self._examine(source)
-        self._own_options, cpu = found.copy, asking.runs_on_cpu(self._providers, options)
+        self._own_options = found.copy
+        if found.overridden:  # No forms: the runtime would precompute them from the file's values.
+            return Plan(cpu=False, kernels=False, finishes=False, overridden=found.overridden)
+        cpu = asking.runs_on_cpu(self._providers, options)
         # A model that the runtime writes out must run anywhere.
         is_private = cpu and found.copy is not None and not asking.writes_the_model(options)
-        is_usual = not (found.overridden or found.fixes_sizes or self._is_steered)
+        is_usual = not (found.fixes_sizes or self._is_steered)
         is_usual = is_usual and asking.optimizes_as_usual(options)
         finishes = is_private and is_usual and source.size <= _MOST_BYTES_TO_FINISH
         return Plan(cpu, is_private and kernels.available(), finishes, found.overridden)

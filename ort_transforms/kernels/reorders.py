@@ -94,7 +94,7 @@ class _Rewriter:
             self._twins[y], self._channels[y] = x, attribute(node, "channels")
         elif _is(node, _INTO_BLOCKS):
             self._renamed[y] = self._twins.setdefault(x, y)
-        elif x in self._channels and is_kernel(node):
+        elif x in self._channels and is_kernel(node) and self._can_block_residual(node):
             set_layout(node, block_size(), self._channels[x])
             node.input[0], node.output[0] = self._twins[x], f"{y} in blocks"
             self._leave_blocks(y, self._channels[x])
@@ -106,6 +106,11 @@ class _Rewriter:
             self._twins[x] = f"{x} in blocks"
             self._add(_INTO_BLOCKS, [x], self._twins[x], domain=BLOCKED)
         return self._twins[x]
+
+    def _can_block_residual(self, kernel: NodeProto) -> bool:
+        """The runtime reorders a tensor into blocks only if its channels come in fours."""
+        is_ready = all(name in self._twins for name in kernel.input[RESIDUAL:])
+        return is_ready or self._channels[kernel.input[0]] % 4 == 0
 
     def _border_pads(self, node: NodeProto) -> list[int] | None:
         """Of a Pad that repeats a map's own values around it, as before an instance norm's Conv."""

@@ -15,7 +15,7 @@ _PROPERTY = "CACHE_ENCRYPTION_CALLBACKS"
 
 
 def is_among(given: Any) -> bool:
-    """In any form that properties take: a mapping, a pair, or those nested under a device."""
+    """Whether these arguments name the callbacks, in a mapping of properties or in a pair."""
     if isinstance(given, Mapping):
         given = tuple(given.items())
     if isinstance(given, tuple):

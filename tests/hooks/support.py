@@ -30,7 +30,24 @@ def negate(tensor):
     return values
 
 
-def sibling():
+def sibling(width=16):
     """Of the same size and with the same names, but with other results."""
-    negate((proto := image_model()).graph.initializer[0])
+    negate((proto := image_model(width=width)).graph.initializer[0])
     return proto
+
+
+def replacing(name, value):
+    options = onnxruntime.SessionOptions()
+    options.add_initializer(name, value)
+    return options
+
+
+def run_in_place(session, feeds, offset=0):
+    """The only output, written over the only input, or that many values further on."""
+    ((name, x),) = feeds.items()
+    memory, binding = np.append(x, np.zeros(offset, x.dtype)), session.io_binding()
+    binding.bind_input(name, "cpu", 0, x.dtype, x.shape, memory.ctypes.data)
+    y = memory[offset:].reshape(x.shape)
+    binding.bind_output(session.get_outputs()[0].name, "cpu", 0, x.dtype, x.shape, y.ctypes.data)
+    session.run_with_iobinding(binding)
+    return y

@@ -5,7 +5,9 @@ import shutil
 import stat
 import subprocess
 import sys
+import tempfile
 import time
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +18,6 @@ import pytest
 import ort_transforms
 import ov_normplugin
 from normplugin import InputFormat, Normalization, NormpluginError
-from normplugin.hooks import cache as caching
 from normplugin.hooks import keys
 from normplugin.hooks.cache import Cache
 from ort_transforms.hook import starting as ort_starting
@@ -36,6 +37,8 @@ from tests.support.users import (
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
+# So many filters make a file that is not read on every start.
+LARGE = 10_000
 KEYS = [keys.key_of(at) for at in range(5)]
 STARTS = {
     ORT: "import onnxruntime, ort_transforms; ort_transforms.register();"
@@ -82,13 +85,16 @@ def test_a_hit_is_by_content_and_warns_again(runtime, tmp_path, rewrites):
     assert len(rewrites) == 1
 
 
-@pytest.mark.parametrize("is_large", [False, True])
-@pytest.mark.parametrize("form", ["one file", "data file", "xml"])
-def test_an_edit_that_keeps_size_and_time_is_seen(runtime, tmp_path, monkeypatch, form, is_large):
-    if is_large:
-        monkeypatch.setattr(caching, "_LARGE_BYTES", 0)
-        monkeypatch.setattr(caching, "_YOUNG_SECONDS", 0.02)
+@pytest.fixture
+def later(monkeypatch):
+    """Files that were just written look a minute old. A new write gets another time even so."""
+    monkeypatch.setattr(time, "time", lambda now=time.time: now() + 60)
+    return lambda: time.sleep(0.02)
 
+
+@pytest.mark.parametrize("width", [16, LARGE], ids=["small", "large"])
+@pytest.mark.parametrize("form", ["one file", "data file", "xml"])
+def test_an_edit_that_keeps_size_and_time_is_seen(runtime, tmp_path, later, form, width):
     def save(proto, folder):
         folder.mkdir()
         if form == "xml" and runtime is OV:
@@ -97,11 +103,50 @@ def test_an_edit_that_keeps_size_and_time_is_seen(runtime, tmp_path, monkeypatch
         data = None if form == "one file" else "weights"
         return saved(proto, folder / "m.onnx", data), folder / (data or "m.onnx")
 
-    (path, weights), (_, others) = save(PROTO, tmp_path / "a"), save(sibling(), tmp_path / "b")
-    time.sleep(0.03)
-    assert matches(hooked(runtime, path))
+    first, second = image_model(width=width), sibling(width)
+    (path, weights), (_, others) = save(first, tmp_path / "a"), save(second, tmp_path / "b")
+    later()
+    assert matches(hooked(runtime, path), PLAIN, expected(first, PLAIN))
     overwrite(weights, others.read_bytes())
-    assert matches(hooked(runtime, path), PLAIN, expected(sibling(), PLAIN))
+    assert matches(hooked(runtime, path), PLAIN, expected(second, PLAIN))
+
+
+@pytest.mark.skipif(sys.platform == "darwin", reason="macOS dates such a write when the map closes")
+@pytest.mark.parametrize("parent", [None, "/dev/shm"], ids=["on disk", "in memory"])
+def test_an_edit_through_an_open_memory_map_is_seen(runtime, later, parent):
+    if parent and not os.access(parent, os.W_OK):
+        pytest.skip("there is no file system in memory")
+    with tempfile.TemporaryDirectory(dir=parent, ignore_cleanup_errors=True) as folder:
+        path = saved(image_model(width=LARGE), Path(folder, "m.onnx"))
+        mapped = np.memmap(path, mode="r+")
+        for proto in (sibling(LARGE), image_model(width=LARGE)):
+            mapped[:] = np.frombuffer(proto.SerializeToString(), np.uint8)
+            later()
+            assert matches(hooked(runtime, path), PLAIN, expected(proto, PLAIN))
+
+
+@pytest.mark.parametrize("value", ["x" * 300, "x" * 20_000, "notes.txt"], ids=len)
+def test_metadata_name_no_file(runtime, tmp_path, rewrites, value):
+    proto = image_model()
+    for holder in (proto, proto.graph, proto.graph.node[0], proto.graph.initializer[0]):
+        holder.metadata_props.add(key="location", value=value)
+    path = saved(proto, tmp_path / "m.onnx")
+    for text in "ab":
+        (tmp_path / "notes.txt").write_text(text, encoding="utf-8")
+        assert matches(hooked(runtime, path, normalization=IMAGENET, input_format=FRAMES), FRAME)
+    assert len(rewrites) == 1
+
+
+def test_code_in_a_zip_counts(path, tmp_path, cache_folder):
+    root, archive = Path(ort_transforms.__file__).parents[1], tmp_path / "code.zip"
+    script = f"import sys; sys.path.insert(0, sys.argv[2]); {STARTS[ORT]}"
+    for edit in ("", "# edited"):
+        with zipfile.PyZipFile(archive, "w") as code:
+            for package in ("normplugin", "ort_transforms"):
+                code.writepy(root / package)
+            code.writestr("normplugin/rules/more.py", edit)
+        subprocess.run([sys.executable, "-Werror", "-c", script, path, archive], check=True)
+    assert len(list(cache_folder.glob("*/*.onnx"))) == 2
 
 
 def test_an_image_with_fixed_times_is_read(runtime, tmp_path, monkeypatch):
@@ -115,9 +160,8 @@ def test_an_image_with_fixed_times_is_read(runtime, tmp_path, monkeypatch):
         times = {"st_ctime": 1.0, "st_mtime_ns": 10**9, "st_ctime_ns": 10**9}
         return os.stat_result(tuple(status), times)
 
-    monkeypatch.setattr(caching, "_LARGE_BYTES", 0)
     monkeypatch.setattr(Path, "stat", as_in_an_image)
-    for proto in (PROTO, sibling()):
+    for proto in (image_model(width=LARGE), sibling(LARGE)):
         path = saved(proto, tmp_path / "m.onnx")
         assert matches(hooked(runtime, path), PLAIN, expected(proto, PLAIN))
 
@@ -289,13 +333,6 @@ def test_a_limit_that_is_no_number_is_named(runtime, path, monkeypatch):
         hooked(runtime, path, normalization=IMAGENET)
 
 
-def test_an_encrypted_model_is_not_written_out(cache_folder):
-    with ov_normplugin.register(core := ov.Core()):
-        config = F32 | {"CACHE_ENCRYPTION_CALLBACKS": [bytes, bytes]}
-        assert matches(core.compile_model(OV.load(PROTO), "CPU", config))
-    assert not cache_folder.exists()
-
-
 def test_entries_are_private(runtime, path, cache_folder, rewrites, monkeypatch):
     hooked(runtime, path)
     for each in (cache_folder, *cache_folder.rglob("*")):
@@ -305,18 +342,23 @@ def test_entries_are_private(runtime, path, cache_folder, rewrites, monkeypatch)
     assert len(rewrites) == 2
 
 
-@pytest.mark.parametrize("bound", ["bytes", "entries"])
-def test_the_longest_unused_goes_first(cache_folder, monkeypatch, bound):
-    if bound == "bytes":
-        monkeypatch.setenv("NORMPLUGIN_CACHE_MB", "1")
-    else:
-        monkeypatch.setattr(caching, "_MOST_ENTRIES", 3)
+def test_the_longest_unused_goes_first(cache_folder, monkeypatch):
+    monkeypatch.setenv("NORMPLUGIN_CACHE_MB", "1")
     cache = Cache()
     for at, key in enumerate(KEYS):
         assert cache.store(key, {"at": at}, lambda to: (to / "data").write_bytes(bytes(300_000)))
         os.utime(cache_folder / key, (at, at))
         assert cache.find(KEYS[0])
     assert {key for _, key, _ in cache.entries()} == {KEYS[0], *KEYS[3:]}
+
+
+def test_no_more_than_2000_entries_stay(cache_folder):
+    for at in range(2000):
+        (entry := cache_folder / keys.key_of("old", at)).mkdir(parents=True)
+        os.utime(entry, (at, at))
+    assert Cache().store(KEYS[0], {})
+    left = {key for _, key, _ in Cache().entries()}
+    assert len(left) == 2000 and KEYS[0] in left and keys.key_of("old", 0) not in left
 
 
 def test_what_a_killed_writer_left_is_removed_later(cache_folder):

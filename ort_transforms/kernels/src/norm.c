@@ -5,6 +5,7 @@
 #include "norm.h"
 
 #include <math.h>
+#include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -193,7 +194,7 @@ static bool run(Job *job, ForEach *for_each, void *threads) {
     return for_each(threads, apply_task, tasks, job);
 }
 
-const char *normalize(const Norm *norm, ForEach *for_each, void *threads) {
+static const char *normalize_apart(const Norm *norm, ForEach *for_each, void *threads) {
     Job job = cut(norm);
     size_t measured = job.pieces * norm->block, lanes = norm->samples * job.padded_channels;
     double *doubles = malloc(2 * (measured + lanes) * sizeof *doubles);
@@ -214,5 +215,26 @@ const char *normalize(const Norm *norm, ForEach *for_each, void *threads) {
     }
     free(doubles);
     free(floats);
+    return error;
+}
+
+static bool overlap(const float *a, const float *b, size_t bytes) {
+    uintptr_t first = (uintptr_t)a, second = (uintptr_t)b;
+    return (first < second ? second - first : first - second) < bytes;
+}
+
+/* A caller may bind one buffer as an input and as the output. Only x can be overwritten as it is
+ * read, and only exactly in place. Otherwise the result takes a detour. */
+const char *normalize(const Norm *norm, ForEach *for_each, void *threads) {
+    size_t lanes = norm->samples * divided_up(norm->channels, norm->block) * norm->block;
+    size_t bytes = lanes * norm->positions * sizeof(float);
+    bool clobbers = (norm->x != norm->y && overlap(norm->x, norm->y, bytes)) ||
+                    (norm->residual && overlap(norm->residual, norm->y, bytes));
+    if (!clobbers) return normalize_apart(norm, for_each, threads);
+    Norm apart = *norm;
+    if (!(apart.y = malloc(bytes))) return "there is not enough memory";
+    const char *error = normalize_apart(&apart, for_each, threads);
+    if (!error) memcpy(norm->y, apart.y, bytes);
+    free(apart.y);
     return error;
 }

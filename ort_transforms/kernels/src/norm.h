@@ -29,7 +29,7 @@ typedef struct {
 typedef struct {
     const float *x;
     const float *residual; /* Laid out like x, or NULL. */
-    float *y;              /* May be x. */
+    float *y;              /* May overlap either. */
     size_t samples, channels, positions, block;
     Kind kind;
     size_t groups;
