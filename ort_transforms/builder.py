@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
-from normplugin.graph.tensors import I64, Array
+from normplugin.graph.tensors import I64, Array, DType
 from ort_transforms.storage import roots
 
 _WIDE = 64
@@ -63,6 +63,18 @@ class Builder:
             value.type, value.shape = ir.TensorType(tensor.dtype), ir.Shape(tensor.shape.numpy())
             main.inputs.append(value)
         return value
+
+    def isolate(self, x: ir.Value, y: ir.Value, dtype: DType) -> None:
+        """Keep only what computes ``y``, of this type, from the input ``x``."""
+        graph = self._graph
+        self.maybe_unused += [value for node in graph for value in node.outputs]
+        graph.outputs.clear()
+        graph.outputs.append(y)
+        y.dtype = ir.DataType.from_numpy(dtype)
+        self.finish()
+        for value in list(graph.inputs):
+            if value is not x and not value.is_initializer():
+                graph.inputs.remove(value)
 
     def finish(self) -> None:
         while self.maybe_unused:

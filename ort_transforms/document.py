@@ -23,10 +23,10 @@ from normplugin.graph.nodes import Graph, Value
 from normplugin.graph.tensors import DType
 from normplugin.graph.weights import IN_MEMORY_LIMIT
 from normplugin.inputs.record import KEY, Step
-from ort_transforms import facts, forms, front, fused, loading, model_api, opsets, scopes, storage
+from ort_transforms import facts, forms, fused, loading, model_api, opsets, scopes, storage
 from ort_transforms.builder import Builder, Names
 from ort_transforms.lift import Lifter, opset_of
-from ort_transforms.write import OnnxEditor
+from ort_transforms.write import FRAMING_OPSET, OnnxEditor
 
 
 @dataclass(frozen=True)
@@ -106,15 +106,15 @@ class OnnxDocument(Document[Any]):
         return OnnxEditor(self._ir, graph.native, self._names)
 
     def make_room_for_front(self) -> str | None:
-        if (opset := opset_of(self._ir)) >= front.OPSET:
+        if (opset := opset_of(self._ir)) >= FRAMING_OPSET:
             return None
         self._inline(everything=True)
-        self.convert(front.OPSET)
-        return f"The opset went from {opset} to {front.OPSET}, which resizing needs."
+        self.convert(FRAMING_OPSET)
+        return f"The opset went from {opset} to {FRAMING_OPSET}, which resizing needs."
 
     def isolate(self, x: Value, y: Value, dtype: DType) -> None:
-        graph, self.changed = self._ir.graph, True
-        front.isolate(Builder(self._ir, graph, self._names), graph, x.native, y.native, dtype)
+        Builder(self._ir, self._ir.graph, self._names).isolate(x.native, y.native, dtype)
+        self.changed = True
 
     def size_names(self, name: str) -> dict[int, str]:
         shape = next(value.shape for value in self._ir.graph.inputs if value.name == name)

@@ -23,6 +23,7 @@ from normplugin.forms.conditions import follows_convolution, is_f32, of_single_v
 from normplugin.forms.parameters import PLACES, in_place, into_next_layer
 from normplugin.forms.primitives import primitives
 from normplugin.forms.response import by_rows
+from normplugin.frames import forms as frames
 from normplugin.graph.kinds import KINDS
 from normplugin.graph.nodes import Node
 from normplugin.graph.tensors import dtype_name
@@ -31,7 +32,8 @@ from ort_transforms.kernels import forms as kernel_forms
 
 def table(opset: int, target: Target) -> Table:
     own = kernel_forms.table() if target.kernels else {}
-    return joined(own, _on_the_cpu(opset) if target.cpu else {}, _anywhere(opset))
+    framing = frames.table(target, frames.byte_products)
+    return joined(own, framing, _on_the_cpu(opset) if target.cpu else {}, _anywhere(opset))
 
 
 def _anywhere(opset: int) -> Table:

@@ -3,25 +3,24 @@
 from __future__ import annotations
 
 import math
-from functools import partial
 from typing import Any
 
 import numpy as np
 import onnx_ir as ir
 
-from normplugin.frames import front
 from normplugin.graph import ops
 from normplugin.graph.nodes import Node, Value
-from normplugin.graph.tensors import Declared, DType
-from normplugin.pipeline.framing import Framing
+from normplugin.graph.tensors import F32, I64, Declared, DType, is_float
+from normplugin.pixels import operators
 from ort_transforms.builder import Builder, Names
-from ort_transforms.front import OnnxEmitter
 from ort_transforms.lift import opset_of
 from ort_transforms.norms import is_fixed_epsilon, is_unguarded
 from ort_transforms.operators import ELEMENTWISE, REDUCTIONS
 from ort_transforms.storage import roots
 
-_ELEMENTWISE = {kind: name for name, kind in ELEMENTWISE.items()}
+# The first with Range, CumSum and pads that are computed.
+FRAMING_OPSET = 11
+_ELEMENTWISE = {name.lower(): name for name in (*ELEMENTWISE, "Floor", "Sin")}
 _REDUCTIONS = {kind: name for name, kind in REDUCTIONS.items()}
 _END = 2**63 - 1
 Readers = tuple[list[tuple[ir.Node, int]], list[int]]
@@ -61,11 +60,10 @@ class OnnxEditor(Builder):
 
     def emit(self, node: Node[Any], inputs: list[ir.Value]) -> ir.Value:
         match op := node.op:
-            case Framing():
-                build = partial(front.build, op=op)
-                return OnnxEmitter(self, self._opset).spell(build, inputs[0], node.input.dtype)
             case ops.Linear():
                 return self._reweigh(node, op)
+            case ops.Elementwise("min" | "max" as kind):
+                return self._extreme(kind, inputs, node.output.dtype)
             case ops.Elementwise(kind) if kind in _ELEMENTWISE:
                 return self._elementwise(_ELEMENTWISE[kind], inputs, node)
             case ops.Reduce(kind, axes, keep):
@@ -81,11 +79,16 @@ class OnnxEditor(Builder):
                 return self.add("Clip", inputs, min=float(low))
             case ops.Clip(low, math.inf):
                 return self.add("Clip", [*inputs, self.array(np.array(low, node.output.dtype))])
+            case ops.Clip(low, high) if self._opset >= 11:
+                return self._clip(inputs[0], low, high, node.output.dtype)
             case ops.HardSigmoid(alpha, beta):
                 return self.add("HardSigmoid", inputs, alpha=alpha, beta=beta)
             case ops.Activation("hard_swish"):
                 return self.add("HardSwish", inputs)
+            case ops.Cast() if len(inputs) == 2 and self._opset >= 15:
+                return self.add("CastLike", inputs)
             case ops.Cast(dtype):
+                self.maybe_unused += inputs[1:]
                 return self._cast(inputs[0], dtype)
             case ops.Transpose(order):
                 return self.add("Transpose", inputs, perm=list(order))
@@ -98,7 +101,13 @@ class OnnxEditor(Builder):
                 if self._opset < 10:
                     return self.add("Slice", inputs, **{k: [v] for k, v in bounds.items()})
                 return self.add("Slice", [*inputs, *map(self.ints, bounds.values())])
-            case ops.Reshape("target") | ops.Identity() | ops.Expand():
+            case ops.Crop(axes):
+                return self.add("Slice", [*inputs, self.ints(*axes)])
+            case ops.Product():
+                return self.add("MatMul", inputs)
+            case operators.PixelOperator():
+                return self._pixel_operator(op, inputs)
+            case ops.Reshape("target") | ops.Identity() | ops.Expand() | ops.Range():
                 return self.add(type(op).__name__, inputs)
             case ops.ShapeOf(0, None):
                 return self.add("Shape", inputs)
@@ -143,6 +152,49 @@ class OnnxEditor(Builder):
             inputs[0].shape = ir.Shape([None] * rank)
         run = self.array(constant.load().reshape(constant.shape[:kept]))
         return self.add(operator, [inputs[0], run], broadcast=1, axis=rank - len(constant.shape))
+
+    def _extreme(self, kind: str, inputs: list[ir.Value], dtype: DType | None) -> ir.Value:
+        if self._opset >= 12 or is_float(dtype):
+            return self.add(kind.title(), inputs)
+        first_wins = self.add("Less" if kind == "min" else "Greater", inputs)
+        return self.add("Where", [first_wins, *inputs])
+
+    def _clip(self, x: ir.Value, low: float, high: float, dtype: DType | None) -> ir.Value:
+        """Before opset 12, the runtime clips only f32."""
+        least, most = (self.array(np.array(bound, dtype)) for bound in (low, high))
+        if self._opset >= 12 or dtype == F32:
+            return self.add("Clip", [x, least, most])
+        return self._extreme("min", [self._extreme("max", [x, least], dtype), most], dtype)
+
+    def _pixel_operator(self, op: operators.PixelOperator, inputs: list[ir.Value]) -> ir.Value:
+        add, x = self.add, inputs[0]
+        match op:
+            case operators.RunningSum(axis):
+                return add("CumSum", [x, self.array(np.array(axis, I64))])
+            case operators.Border():
+                return add("Pad", [x, add("Concat", inputs[1:3], axis=0), inputs[3]])
+            case operators.ByteProduct():
+                return add("MatMulInteger", inputs)
+            case operators.Contraction(equation) if self._opset >= 12:
+                return add("Einsum", inputs, equation=equation)
+            case operators.Contraction():
+                wide = [self._cast(each, np.dtype(np.float64)) for each in inputs]
+                return self._cast(add("MatMul", wide), F32)
+            case operators.Interpolation(kernel):
+                return add("Resize", [x, self._omitted(), self._omitted(), inputs[1]], mode=kernel)
+            case operators.Repetition(rows, columns):
+                scales = self.array(np.array([1, 1, rows, columns], F32))
+                style = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+                return add("Resize", [x, self._omitted(), scales], mode="nearest", **style)
+            case operators.Guard(name):
+                y = add("ScatterElements", [*inputs, x])
+                self._graph[-1].name = self._names.new(name)
+                return y
+        raise AssertionError(f"no ONNX operator for {op}")
+
+    def _omitted(self) -> Any:
+        """Resize took an empty tensor for an input that it does not need."""
+        return self.array(np.zeros(0, F32)) if self._opset < 13 else None
 
     def _pad(self, inputs: list[ir.Value], node: Node[Any]) -> ir.Value:
         """The amounts before and after are constants that follow x."""

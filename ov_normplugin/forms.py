@@ -18,13 +18,15 @@ from normplugin.forms import (
 from normplugin.forms.conditions import follows_convolution, follows_matrix, is_static
 from normplugin.forms.parameters import PLACES, along_rows
 from normplugin.forms.primitives import primitives
+from normplugin.frames import forms as frames
 from normplugin.graph import ops
 from normplugin.graph.kinds import KINDS
 from normplugin.graph.nodes import Node
 
 
 def table(target: Target) -> Table:
-    return joined(_on_the_cpu() if target.cpu else {}, _anywhere())
+    framing = frames.table(target, frames.float_strips)
+    return joined(framing, _on_the_cpu() if target.cpu else {}, _anywhere())
 
 
 def _anywhere() -> Table:

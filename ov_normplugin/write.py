@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import tempfile
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,13 +10,11 @@ import openvino as ov
 from openvino import opset13 as opset
 from openvino.utils.node_factory import NodeFactory
 
-from normplugin.frames import front
 from normplugin.graph import ops
 from normplugin.graph.nodes import Graph, Node, Value
 from normplugin.graph.tensors import F32, I64, Array, Declared, DType, largest, tiniest
 from normplugin.graph.weights import IN_MEMORY_LIMIT, Weights
-from normplugin.pipeline.framing import Framing
-from ov_normplugin.front import OpenVinoEmitter
+from normplugin.pixels import operators
 from ov_normplugin.types import from_numpy
 
 _FUNCTIONS = {
@@ -25,6 +22,9 @@ _FUNCTIONS = {
     "mul": "multiply",
     "div": "divide",
     "pow": "power",
+    "min": "minimum",
+    "max": "maximum",
+    **{kind: kind for kind in ("floor", "sin")},
     **{kind: kind for kind in ("add", "squared_difference", "sqrt", "abs", "sigmoid")},
 }
 _END = 2**63 - 1
@@ -69,8 +69,6 @@ class OpenVinoEditor:
         op = node.op
         if isinstance(op, ops.Linear):
             return self._reweigh(node, op, inputs[0])
-        if isinstance(op, Framing):
-            return OpenVinoEmitter().spell(partial(front.build, op=op), inputs[0], node.input.dtype)
         made = _operation(op, inputs)
         self._fresh.add(made.get_instance_id())
         return made.output(0)
@@ -158,6 +156,28 @@ def _operation(op: ops.Op, inputs: list[Any]) -> Any:
             return opset.reshape(*inputs, special_zero=True)
         case ops.ShapeOf(0, None):
             return opset.shape_of(x)
+        case ops.Crop(axes):
+            return opset.slice(*inputs, _ints([1] * len(axes)), _ints(axes))
+        case ops.Range():
+            return opset.range(*inputs, "i64")
+        case ops.Product():
+            return opset.matmul(*inputs, False, False)
+        case operators.RunningSum(axis):
+            return opset.cum_sum(x, _ints(axis))
+        case operators.Border():
+            return opset.pad(*inputs[:3], "constant", inputs[3])
+        case operators.Interpolation(kernel):
+            mode = "linear_onnx" if kernel == "linear" else kernel
+            sizes = opset.gather(inputs[1], _ints([2, 3]), _ints(0))
+            return opset.interpolate(x, sizes, mode, "sizes", axes=_ints([2, 3]))
+        case operators.Repetition(rows, columns):
+            style = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+            scales = _constant(np.array([rows, columns], F32))
+            return opset.interpolate(x, scales, "nearest", "scales", axes=_ints([2, 3]), **style)
+        case operators.FromNv12():
+            return opset.nv12_to_rgb(*inputs)
+        case operators.Guard(name):
+            return opset.scatter_elements_update(*inputs, x, _ints(0), name=name)
     raise AssertionError(f"no OpenVINO operation for {op}")
 
 

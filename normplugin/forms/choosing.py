@@ -23,7 +23,8 @@ NO_FORM = Refusal("no form applies")
 def family_of(node: Node[Any]) -> str | None:
     if isinstance(node.op, NORMS):
         return kind_of(node)
-    return node.op.label if isinstance(node.op, ops.Affine | ops.Flip | ops.Activation) else None
+    has_forms = isinstance(node.op, ops.Affine | ops.Flip | ops.Activation | ops.Sealed)
+    return node.op.label if has_forms else None
 
 
 def parameter_family_of(node: Node[Any]) -> str | None:
@@ -52,7 +53,7 @@ class Chooser:
         # All are chosen first, while each node's neighbours still show what they mean.
         self._chosen = {node: self._choices(node, family_of) for node in self.graph.nodes}
         for node in self._chosen:
-            if node in self.graph.nodes and not isinstance(node.op, ops.Affine):
+            if node in self.graph.nodes and not isinstance(node.op, ops.Affine | ops.Sealed):
                 self._write(node)
         return any(node not in self._chosen for node in self.graph.each(ops.Affine))
 
@@ -60,7 +61,7 @@ class Chooser:
         for node in self.graph.each(ops.Affine):
             self._chosen.setdefault(node, self._choices(node, family_of))
             write_as(self.graph, node, self._choices(node, parameter_family_of), self.report)
-        for node in self.graph.each(ops.Affine):
+        for node in [*self.graph.each(ops.Affine), *self.graph.each(ops.Sealed)]:
             self._write(node)
 
     def _choices(self, node: Node[Any], stage: Stage) -> list[Choice]:

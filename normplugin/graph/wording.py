@@ -23,6 +23,8 @@ def describe(node: Node[Any]) -> str:
             return "layer"
         case ops.Flip():
             return "channel swap"
+        case ops.Sealed():
+            return node.op.label
         case ops.Reshape():
             return "pair of Reshapes"
         case ops.Reduce(kind):

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from normplugin.graph.ops import Op
+from normplugin.graph.ops import Sealed
 from normplugin.graph.tensors import Array
 from normplugin.pipeline.steps import Resize, Spatial, fixed_sizes, sizes_after
 from normplugin.pixels import colours
 
 
 @dataclass(frozen=True)
-class Framing(Op):
+class Framing(Sealed):
     """Decodes, then resizes, crops and pads. No rule looks inside.
 
     ``source`` names the format that is fed, and is None for channels that are no colours.

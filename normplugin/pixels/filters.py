@@ -28,8 +28,9 @@ class Filter:
         if self.kernel == "linear":
             return 1 - distance.clip(0, 1)
         if self.kernel == "lanczos":
+            # The square of a small angle would underflow in f16.
             angle = distance.clip(1e-4, 3) * np.pi
-            return sin(angle) * sin(angle / 3) / (angle * angle)
+            return (sin(angle) / angle) * (sin(angle / 3) / angle)
         near, far = distance.clip(0, 1), distance.clip(1, 2)
         inner = ((self.a + 2) * near - (self.a + 3)) * near * near + 1
         return inner + (far - 1) * (far - 2) * (far - 2) * self.a

@@ -11,7 +11,7 @@ from PIL import Image
 
 import ort_transforms
 from normplugin import Geometry, InputFormat, Normalization, NormpluginError
-from normplugin.frames import resampling
+from normplugin.frames.resampling import nearest
 from tests.support.checks import refused as left_alone
 from tests.support.nets import Net
 from tests.support.runtimes import ORT, OV, error
@@ -126,9 +126,8 @@ def test_a_photo_feeds_an_nv12_model(paths, tmp_path):
 
 
 def test_verification_sees_a_wrong_resize(paths, monkeypatch):
-    monkeypatch.setattr(
-        "normplugin.frames.front.resample", lambda *a: resampling._nearest(a[0], a[1], a[2])
-    )
+    for way in ("rows", "strips"):
+        monkeypatch.setattr(f"normplugin.frames.resampling.{way}.resample", nearest.resample)
     flags = (*BAKE_FRAMES, "--resize", "stretch")
     out = command("bake", paths[0], "-o", paths[1], *flags, status=1).out
     assert "Outputs differ: on a frame of" in out and "gray levels" in out

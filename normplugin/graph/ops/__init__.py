@@ -11,7 +11,7 @@ from normplugin.graph.ops.arithmetic import (
     Reduce,
     ShapeOf,
 )
-from normplugin.graph.ops.base import Op, Opaque
+from normplugin.graph.ops.base import Op, Opaque, Sealed
 from normplugin.graph.ops.linear import Affine, BatchNorm, Linear, Product
 from normplugin.graph.ops.moves import (
     Blocks,
@@ -85,6 +85,7 @@ __all__ = [
     "Reshape",
     "Resize",
     "ResponseNorm",
+    "Sealed",
     "ShapeOf",
     "Slice",
     "Split",

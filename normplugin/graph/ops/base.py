@@ -12,6 +12,10 @@ class Op:
         return str(getattr(self, "kind", type(self).__name__.lower()))
 
 
+class Sealed(Op):
+    """No rule may look into its form, which is therefore written last."""
+
+
 @dataclass(frozen=True)
 class Opaque(Op):
     """Anything else. It is never touched. For a norm's operator, ``norm`` says why,

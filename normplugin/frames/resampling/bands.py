@@ -91,10 +91,20 @@ class Band:
     def weights(self) -> Values:
         """As [blocks, block, length * copies]."""
         rows = self._clamped(self._heads + arange(self.block).reshape(-1, 1))
-        taps = self.starts + self.span[0] + self._offsets
-        gaps = abs((2 * taps + 1) * self.target - (2 * rows + 1) * self.source)
-        weights = self.filter.weigh(floats(gaps) / floats(2 * self._width))
-        return weights / weights.sum(2, keepdims=True)
+        return self._weights(rows, self.starts + self.span[0] + self._offsets, 2)
+
+    @property
+    def matrix(self) -> Values:
+        """The weights of the whole span, as [count, its length]."""
+        start, stop = self.span
+        if self.filter.pillow:
+            rows = arange(self.count).reshape(-1, 1) + self.first
+            return self._weights(rows, arange(stop - start) + start, 1)
+        # The taps outside the image read its edge.
+        band = self.in_blocks(1)
+        taps = band.taps.reshape(-1, 1)
+        reads = 1 - minimum(abs(taps - arange(stop - start)), 1)
+        return band.weights.reshape(self.count, -1) @ floats(reads)
 
     def byte_weights(self) -> tuple[Values, Values, Values]:
         """``bytes``, ``zero`` and ``one``, for which ``weights`` is (bytes - zero) / one.
@@ -124,6 +134,11 @@ class Band:
     def nearest(self) -> Values:
         picked = self.filter.nearest(self.source, self.target, arange(self.count) + self.first)
         return minimum(picked, self.extent - 1)
+
+    def _weights(self, rows: Values, taps: Values, axis: int) -> Values:
+        gaps = abs((2 * taps + 1) * self.target - (2 * rows + 1) * self.source)
+        weights = self.filter.weigh(floats(gaps) / floats(2 * self._width))
+        return weights / weights.sum(axis, keepdims=True)
 
     @property
     def _offsets(self) -> Values:

@@ -1,0 +1,103 @@
+"""From the formats of ``pixels.colours`` to the channels that a network takes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import TypeAlias
+
+import numpy as np
+
+from normplugin.frames.image import Image, Span
+from normplugin.graph.tensors import F32
+from normplugin.pixels import colours, operators
+from normplugin.pixels.emitting import Tensor, concatenate, to_levels
+
+Decoder: TypeAlias = Callable[["Yuv", Span, Span], Image]
+_MIXING = "dc,ncp->ndp"
+
+
+@dataclass(frozen=True)
+class Yuv:
+    """Frames of [N, rows, width, depth]. Little more than the window that is read is decoded."""
+
+    frames: Tensor
+    size: Span
+    format: colours.Format
+    matrix: str
+    decoder: Decoder
+
+    def window(self, rows: Span, columns: Span) -> Image:
+        spans = zip((rows, columns), self.format.unit, self.size, strict=True)
+        outer = [
+            (a, b) if (a, b) == (0, side) else (a // n * n, (b + (n - 1)) // n * n)
+            for (a, b), n, side in spans
+        ]
+        (top, _), (left, _) = outer
+        inner = (rows[0] - top, rows[1] - top), (columns[0] - left, columns[1] - left)
+        return self.decoder(self, *outer).window(*inner)
+
+    def planes(self, rows: Span, columns: Span) -> tuple[Tensor, Tensor]:
+        """A window's luma, and its chroma: two planes for I420, and otherwise pairs."""
+        x, (height, width) = self.frames, self.size
+        window = x.cut({1: rows, 2: columns})
+        if not self.format.has_planes:
+            both = window.reshape(0, -1, 2).transpose(0, 2, 1)
+            return both.cut({1: (0, 1)}), both.cut({1: (1, 2)})
+        top, bottom = rows[0] // 2, rows[1] // 2
+        if self.format.name != "i420":
+            return window, x.cut({1: (height + top, height + bottom), 2: columns})
+        below = x.cut({1: (height, self.format.rows(height))}).reshape(0, 2, -1, width // 2)
+        return window, below.cut({2: (top, bottom), 3: (columns[0] // 2, columns[1] // 2)})
+
+
+def by_arithmetic(yuv: Yuv, rows: Span, columns: Span) -> Image:
+    """All that can be is done before the colours are repeated."""
+    height, width = rows[1] - rows[0], columns[1] - columns[0]
+    (luma, chroma), matrix = yuv.planes(rows, columns), colours.MATRICES[yuv.matrix]
+    if yuv.format.name == "i420":
+        chroma = chroma.reshape(0, 2, -1)
+    else:
+        chroma = chroma.reshape(0, -1, 2).transpose(0, 2, 1)
+    shares, unit = matrix.chroma[:: -1 if yuv.format.name == "nv21" else 1].T, yuv.format.unit
+    # Both terms are centred first, which keeps them small where floats are narrow.
+    less = (chroma.astype(F32) - 128).weighted(-shares, _MIXING)
+    less = less.reshape(0, 3, height // unit[0], width // 2).then(operators.Repetition(*unit))
+    bright = luma.reshape(0, 1, height, width).astype(F32)
+    bright = (bright - matrix.black).clip(0, 255) * matrix.gain if matrix.black else bright
+    # The cast to bytes rounds down, which spares two passes where each operator makes one.
+    rgb = (bright + 0.5 - less).clip(0, 255) if luma.sheet.shielded else to_levels(bright - less)
+    return Image(rgb.astype(luma.dtype), height, width, 3, True, is_planar=True)
+
+
+def by_operator(yuv: Yuv, rows: Span, columns: Span) -> Image:
+    """The operator knows one matrix, and colours at half the height."""
+    if yuv.matrix != colours.USUAL_MATRIX or not yuv.format.has_planes:
+        return by_arithmetic(yuv, rows, columns)
+    luma, chroma = yuv.planes(rows, columns)
+    if yuv.format.name == "i420":
+        pairs = chroma.transpose(0, 2, 3, 1)
+    else:
+        pairs = chroma.reshape(0, 0, -1, 2)
+        pairs = pairs.take([1, 0], 3) if yuv.format.name == "nv21" else pairs
+    # Arithmetic is slow along a last axis of one.
+    clipped = luma.reshape(0, 0, -1).maximum(colours.MATRICES[yuv.matrix].black)
+    rgb = clipped.reshape(0, 0, 0, 1).then(operators.FromNv12(), pairs)
+    return Image(rgb, rows[1] - rows[0], columns[1] - columns[0], 3, True, is_planar=False)
+
+
+def to_gray(image: Image, order: str) -> Image:
+    x = image.planar().pixels.reshape(0, image.channels, -1)
+    shares = colours.to_gray(np.eye(image.channels, 3), order).T
+    gray = x.weighted(shares, _MIXING).reshape(0, 1, *image.size)
+    gray = to_levels(gray).astype(x.dtype) if image.levels else gray
+    return replace(image, pixels=gray, channels=1, is_planar=True)
+
+
+def with_channels(image: Image, channels: int) -> Image:
+    """Drops alpha, or repeats gray. Both cost least once the image is small."""
+    if image.channels == channels:
+        return image
+    x = image.planar().pixels
+    x = concatenate([x] * channels, 1) if image.channels == 1 else x.cut({1: (0, channels)})
+    return replace(image, pixels=x, channels=channels, is_planar=True)

@@ -1,0 +1,69 @@
+"""Resizes in floats, a part at a time: a whole 1080p frame would be 25 MB of them."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from normplugin.frames.image import Image, Picture, Span, all_of
+from normplugin.frames.resampling import rows
+from normplugin.frames.resampling.bands import Band
+from normplugin.graph.tensors import F32
+from normplugin.pixels.emitting import Tensor, Values, arange, concatenate, to_levels
+
+# Two vector registers of floats, and as many strips as are worth their nodes.
+_STRIP_WIDTH, _MOST_STRIPS = 32, 21
+
+
+def resample(picture: Picture, down: Band, across: Band, usual_width: int) -> Image:
+    if down.filter.pillow:
+        return _in_strips(picture.window(down.span, across.span), down, across, usual_width)
+    if down.filter.reach == 1:
+        return _from_corners(all_of(picture), down, across)
+    return rows.resample(picture, down, across, usual_width)
+
+
+def _in_strips(image: Image, down: Band, across: Band, usual_width: int) -> Image:
+    """Takes upright strips across and then down, as Pillow does, while they are in the cache."""
+    across = across.in_blocks(min(-(-usual_width // _STRIP_WIDTH), _MOST_STRIPS))
+    x = image.planar().pixels.reshape(0, -1, image.width)
+    weights, parts = across.weights.transpose(0, 2, 1), []
+    for at, span in enumerate(_spans(across)):
+        y = x.cut({2: span}).astype(F32) @ weights.take(at, 0)
+        y = (to_levels(y) if image.levels else y).reshape(0, image.channels, image.height, -1)
+        parts.append(y.take(down.taps, 2).weighted(down.weights, "brk,ncbkw->ncbrw"))
+    # The blocks may reach past the result.
+    made = down.blocks * down.block, across.blocks * across.block
+    planes = image.holding_planes(concatenate(parts, 4).reshape(0, image.channels, *made), made)
+    y = planes.window((0, down.count), (0, across.count)).pixels
+    return planes.holding(to_levels(y) if image.levels else y, (down.count, across.count))
+
+
+def _spans(band: Band) -> list[Span]:
+    """The source pixels that each block reads."""
+    starts = band.starts.reshape(-1)
+    stops = starts + band.length
+    return [(_item(starts, at), _item(stops, at)) for at in range(band.blocks)]
+
+
+def _item(vector: Values, at: int) -> Values:
+    return vector.take([at], 0) if isinstance(vector, Tensor) else int(vector[at])
+
+
+def _from_corners(image: Image, down: Band, across: Band) -> Image:
+    """Mixes the four pixels around each point, and makes floats of no others."""
+    (*pair, lower), (*columns, further) = down.neighbours(), across.neighbours()
+    x, channels = image.pixels, image.channels
+    if not image.is_planar:
+        # Picking single values is fast, and sorts each row's channels on the way.
+        x = x.reshape(0, 1, image.height, -1)
+        columns = [(each * channels + arange(channels)[:, None]).reshape(-1) for each in columns]
+        further = (further + np.zeros((channels, 1))).reshape(-1)
+    lines = []
+    for picked in pair:
+        left, right = (x.take(picked, 2).take(each, 3).astype(F32) for each in columns)
+        lines.append(left * (1 - further) + right * further)
+    lower = lower.reshape(-1, 1)
+    y = lines[0] * (1 - lower) + lines[1] * lower
+    y = to_levels(y) if image.levels else y
+    y = y if image.is_planar else y.reshape(0, down.count, channels, -1).transpose(0, 2, 1, 3)
+    return image.holding_planes(y, (down.count, across.count))
