@@ -48,7 +48,7 @@ def read(config: Section) -> Reading | None:
     source = " and ".join(names)
     where = origin("Albumentations", mean=source, std=source, rescale=source, color=DEFAULT)
     color = color_of(len(scaling.mean)) if len(scaling.mean) > 1 else None
-    return Reading(scaling.mean, scaling.std, scaling.rescale, color, where, geometry)
+    return scaling.reading(color, where, geometry=geometry)
 
 
 def _always_run(entry: Section) -> Iterator[Section]:

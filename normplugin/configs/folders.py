@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from pathlib import Path
 
 # transformers reads the first of these that answers.
@@ -21,15 +22,22 @@ OTHER_NAMES = (
     "deploy.yaml",
     "model.yml",
     "albumentations_config_eval.json",
+    "am.mvn",
+    "global_cmvn",
+    "feats_stats.npz",
+    "plans.json",
+    "nnUNetPlans.json",
+    "configs/inference.json",
+    "configs/inference.yaml",
 )
 FILE_NAMES = TRANSFORMERS_NAMES + AGREEING_NAMES + OTHER_NAMES
 
-# Hub repositories and MONAI's bundles keep their models in these, one level under the config.
-_SUBFOLDERS = ("onnx", "openvino", "models")
+# Hub repositories, MONAI and nnU-Net keep their models in these, one level under the config.
+_SUBFOLDERS = re.compile("onnx|openvino|models|fold_([0-9]+|all)")
 
 
 def around(model: Path) -> list[Path]:
     """The folders in which a model's config may lie, nearest first."""
     folder = model.parent
-    is_inner = folder.absolute().name in _SUBFOLDERS
+    is_inner = _SUBFOLDERS.fullmatch(folder.absolute().name)
     return [folder, folder.parent if folder.name else Path("..")] if is_inner else [folder]

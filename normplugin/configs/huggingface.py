@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from normplugin.base.errors import NormpluginError
-from normplugin.configs import huggingface_geometry
+from normplugin.configs import huggingface_audio, huggingface_geometry
 from normplugin.configs.huggingface_classes import PROCESSORS, Processor, class_of
 from normplugin.configs.reading import Reading, Steps
 from normplugin.configs.section import DEFAULT, TYPE_THEM, Section, color_of, origin
@@ -19,14 +19,10 @@ _CLASS_SUFFIX = re.compile("(ImageProcessor(Fast|Pil)?|FeatureExtractor|Processo
 
 def read(config: Section, model_type: Callable[[], str]) -> Reading | None:
     """``model_type`` looks into the model's own config, for a file that names no class."""
-    if config.at("image_processor").data:
-        config = config.at("image_processor")
+    config = config.at(key) if (key := nested_under(config)) else config
     if not any(key in config for key in _IMAGE_KEYS):
-        if "sampling_rate" in config and "feature_size" in config:
-            raise NormpluginError(
-                "it describes audio features (sampling_rate, feature_size), not image "
-                "normalization; name an image model's config"
-            )
+        if sound := huggingface_audio.read(config, model_type):
+            return sound
         if not any(key in config for key in ("feature_extractor_type", "do_normalize")):
             return None
 
@@ -41,6 +37,12 @@ def read(config: Section, model_type: Callable[[], str]) -> Reading | None:
 
     default = f"{name}'s default" if name in PROCESSORS else DEFAULT
     return replace(_normalization(config, processor, default), geometry=geometry)
+
+
+def nested_under(config: Section) -> str | None:
+    """The key under which a ``processor_config.json`` holds the part that we read."""
+    parts = ("image_processor", "feature_extractor", "audio_processor")
+    return next((key for key in parts if config.at(key).data), None)
 
 
 def _refuse_if_not_fixed(config: Section, processor: Processor) -> None:

@@ -15,12 +15,16 @@ from normplugin.base.errors import NormpluginError
 from normplugin.base.sniff import open_problem
 from normplugin.configs import (
     albumentations,
+    arrays,
+    cmvn,
     deepstream,
     embedded,
     folders,
     huggingface,
     mmdeploy,
     model_zoo,
+    monai,
+    nnunet,
     open_clip,
     own,
     paddle,
@@ -44,6 +48,9 @@ _READERS: tuple[_Reader, ...] = (
     deepstream.read,
     tflite.read,
     albumentations.read,
+    cmvn.read,
+    nnunet.read,
+    monai.read,
     own.read,
 )
 
@@ -126,6 +133,8 @@ def _read_file(path: Path) -> Found | None:
 def _recognised(path: Path) -> Found | None:
     with path.open("rb") as file:
         head = file.read(1024)
+    if found := arrays.read_file(path, head) or cmvn.read_file(path, head):
+        return found
     config = Section.of(tflite.parse(path) if tflite.is_model(head) else parse(path))
     hub = partial(huggingface.read, model_type=partial(model_type, path))
     readers: tuple[_Reader, ...] = (timm.read, hub, *_READERS)
@@ -158,7 +167,7 @@ def _blaming(path: Path) -> Iterator[None]:
 def _agree(a: Found, b: Found) -> bool:
     if isinstance(a, dict) or isinstance(b, dict):
         return False
-    if (a.color, len(a.mean)) != (b.color, len(b.mean)):
+    if len({(each.color, len(each.mean), each.before, each.after) for each in (a, b)}) > 1:
         return False
-    in_pixels = [np.divide([each.mean, each.std], each.rescale) for each in (a, b)]
+    in_pixels = [np.divide([each.mean, each.std], each.rescale or 1) for each in (a, b)]
     return np.allclose(in_pixels[0], in_pixels[1], rtol=1e-5)  # Some files round 1/255.

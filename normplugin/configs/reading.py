@@ -9,7 +9,7 @@ import numpy as np
 
 from normplugin.base.errors import NormpluginError
 from normplugin.base.numbers import normalization_numbers
-from normplugin.pipeline.steps import Pad, Spatial
+from normplugin.pipeline.steps import Clamp, Pad, Spatial, ZScore
 
 Steps = tuple[Spatial, ...]
 
@@ -19,14 +19,21 @@ class Reading:
     """``y = (x * rescale - mean) / std``, and the resizing, cropping and padding around it.
 
     ``geometry`` is a function, so that what it refuses stops only those who ask for it.
+    ``before`` acts on what is fed, and ``after`` on the normalized values. ``is_sound`` says that
+    the numbers are for samples in -1..1. ``duties`` are sentences on what remains for the user.
     """
 
     mean: Sequence[float]
     std: Sequence[float]
-    rescale: float
+    rescale: float | None
     color: str | None
     origin: str = field(compare=False)
     geometry: Callable[[], Steps] = field(default=tuple, compare=False)
+    before: tuple[Clamp, ...] = ()
+    after: tuple[ZScore | Clamp, ...] = ()
+    is_sound: bool = False
+    channel_axis: int | None = None
+    duties: tuple[str, ...] = field(default=(), compare=False)
 
     def __post_init__(self) -> None:
         mean, std, rescale = normalization_numbers(self.mean, self.std, self.rescale, self.color)
@@ -45,7 +52,7 @@ class Reading:
                     f"it pads with {step.value[0]:g} before other steps, and no pixel holds that "
                     "value; use a whole number from 0 to 255"
                 )
-            values = (np.multiply(step.value, self.rescale) - self.mean) / np.array(self.std)
+            values = (np.multiply(step.value, self.rescale or 1) - self.mean) / np.array(self.std)
             steps[index] = replace(step, value=tuple(values.tolist()), normalized=True)
         return tuple(steps)
 

@@ -38,7 +38,7 @@ class HubConfig:
 
     @classmethod
     def at(cls, path: Path) -> HubConfig | None:
-        """None unless the file is an image processor's config."""
+        """None unless the file is a processor's config that we can follow."""
         config = cls(path, _content(path).data)
         return config if config._reading() else None
 
@@ -47,6 +47,7 @@ class HubConfig:
         config = self
         if needs.rescale is not None:
             config = config._if_it_matters(include_top=False, rescale_offset=False, offset=False)
+            config = config._if_it_matters(do_ceptral_normalize=False)
             config = config._having(do_normalize=False, do_rescale=needs.rescale != 1)
             config = config._having(rescale_factor=needs.rescale) if needs.rescale != 1 else config
         if needs.resizes_itself:
@@ -61,8 +62,9 @@ class HubConfig:
         found, faults = self._reading(), []
         assert found
         if needs.rescale is not None:
-            factors = (found.rescale / std / needs.rescale for std in found.std)
-            if any(found.mean) or not all(math.isclose(f, 1, rel_tol=1e-5) for f in factors):
+            factors = ((found.rescale or 1) / std / needs.rescale for std in found.std)
+            scales = not all(math.isclose(factor, 1, rel_tol=1e-5) for factor in factors)
+            if any(found.mean) or scales or found.after:
                 faults.append("normalizes a second time")
         steps = _steps(found)
         if needs.resizes_itself and steps != ():
@@ -77,8 +79,8 @@ class HubConfig:
         return json.dumps(self.data | {_FORMER: former.name}, indent=2) + "\n"
 
     def _having(self, **keys: object) -> HubConfig:
-        nested = Section(self.data).at("image_processor").data
-        changed = {"image_processor": nested | keys} if nested else keys
+        part = huggingface.nested_under(Section(self.data))
+        changed = {part: self.data[part] | keys} if part else keys
         return HubConfig(self.path, self.data | changed)
 
     def _if_it_matters(self, **switches: bool) -> HubConfig:

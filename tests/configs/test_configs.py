@@ -246,7 +246,6 @@ def bomb(body):
 
 
 REFUSALS = {
-    "audio features": {"do_normalize": True, "sampling_rate": 16000, "feature_size": 1},
     "image_mean is missing": hf("Custom"),
     "own mean and std": hf("Pix2Struct"),
     "cluster numbers": hf("ImageGPT"),
@@ -279,7 +278,7 @@ REFUSALS = {
     "no Normalize step": {"pipeline": {"tasks": []}},
     "no rescale": NUMBERS,
     "'scale' is unknown": {"mean": M, "scale": S},
-    "format 2": {"format": 2, "inputs": {}},
+    "format 3": {"format": 3, "inputs": {}},
     "no inputs": {"format": 1, "inputs": {}},
     "known kind": {"model_type": "bert"},
     "is empty": "\ufeff\r\n",
