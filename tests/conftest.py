@@ -29,6 +29,17 @@ def pytest_sessionstart():
         build.build()
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """What is made here stays. Each saved model collects garbage, and would walk through it all."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(items):
     from tests.support.grids import EXHAUSTIVE, pairwise
@@ -37,8 +48,6 @@ def pytest_collection_modifyitems(items):
     if not EXHAUSTIVE:
         items[:] = pairwise(items)
     expect_faults(items)
-    # Saving a model collects garbage, which would otherwise walk through every test each time.
-    gc.freeze()
 
 
 @pytest.fixture(autouse=True)

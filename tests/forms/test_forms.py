@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from normplugin import InputFormat, Normalization, verbs
-from normplugin.forms import form_name
+from normplugin.forms import STAGES, form_name
 from normplugin.measure import profiling, timing, tuning
 from ort_transforms.document import OnnxDocument
 from ov_normplugin.document import OpenVinoDocument
@@ -17,6 +17,24 @@ DOCUMENTS = {ORT: OnnxDocument, OV: OpenVinoDocument}
 
 def written(result):
     return " | ".join(e.detail for e in result.report.changes if e.detail.startswith("written"))
+
+
+def every_form(runtime, model):
+    """Each model that ``optimize`` or tuning may write, by the changes that its report lists."""
+    loaded, found = runtime.load(model), {}
+    original = DOCUMENTS[runtime](loaded)
+    present = {stage(node) for g in original.graphs() for node in g.nodes for stage in STAGES}
+    rivals = [
+        {family: choice.form}
+        for family, choices in original.forms().items()
+        if family in present or family.startswith("affine")  # A form may leave one behind.
+        for choice in choices
+    ]
+    for preferred in [{}, *rivals]:
+        document = DOCUMENTS[runtime](loaded)
+        changes = " | ".join(e.detail for e in verbs.optimize(document, preferred).changes)
+        found.setdefault(changes, document.model())
+    return found
 
 
 def features(n, *space, dynamic=False, batch=2):
@@ -131,16 +149,11 @@ def test_each_runtime_gets_its_form(runtime, pick):
 
 @table("pick", PICKS)
 def test_every_form_that_tuning_may_try_keeps_the_outputs(runtime, pick):
-    net, load = Net(), DOCUMENTS[runtime]
+    net = Net()
     model = net.model([pick[0](net)])
-    tried = []
-    for family, choices in load(runtime.load(model)).forms().items():
-        for choice in choices:
-            document = load(runtime.load(model))
-            changes = verbs.optimize(document, {family: choice.form}).changes
-            if changes not in tried:
-                tried.append(changes)
-                assert_computes(runtime, document.model(), model, net)
+    tried = every_form(runtime, model)
+    for rewritten in tried.values():
+        assert_computes(runtime, rewritten, model, net)
     assert len(tried) > 1 or not pick[1 + (runtime is OV)]
 
 

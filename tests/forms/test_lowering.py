@@ -1,7 +1,10 @@
 """``lower`` leaves no normalization operator, and the same outputs."""
 
 import functools
+import importlib
+import pkgutil
 import warnings
+from unittest import mock
 
 import numpy as np
 import onnx
@@ -359,11 +362,14 @@ def test_an_operator_that_cannot_run_is_refused_by_name(case, verb):
 
 @functools.cache
 def node_cases():
-    from onnx.backend.test.case.node import collect_testcases
+    from onnx.backend.test.case import node
 
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        cases = collect_testcases(None)
+    # Importing a module makes its cases, and those of all operators take half a minute.
+    with warnings.catch_warnings(action="ignore"), mock.patch.object(node, "import_recursive"):
+        for module in pkgutil.iter_modules(node.__path__):
+            if "norm" in module.name:
+                importlib.import_module(f"{node.__name__}.{module.name}")
+        cases = node.collect_testcases(None)
     single = [case for case in cases if len(case.model.graph.node) == 1]
     return [case for case in single if case.model.graph.node[0].op_type.endswith("Normalization")]
 

@@ -7,15 +7,16 @@ import pytest
 
 from normplugin.base.errors import NormpluginError
 from normplugin.pixels.sizes import RULES, Edges, Line, Scaled, Square, Zoom
+from tests.support.grids import EXHAUSTIVE
 
-_RANDOM = np.random.default_rng(0)
+_RANDOM, _COUNT = np.random.default_rng(0), 20000 if EXHAUSTIVE else 2000
 # Round sizes put far more results on a rounding's edge than random ones do.
 HEIGHTS, WIDTHS = np.hstack(
     [
-        _RANDOM.integers(20, 4097, (2, 20000)),
-        _RANDOM.integers(1, 200, (2, 20000)) * 20,
-        _RANDOM.integers(1, 16, (2, 20000)) * [[256], [1]]
-        + _RANDOM.integers(20, 999, 20000) * [[0], [1]],
+        _RANDOM.integers(20, 4097, (2, _COUNT)),
+        _RANDOM.integers(1, 200, (2, _COUNT)) * 20,
+        _RANDOM.integers(1, 16, (2, _COUNT)) * [[256], [1]]
+        + _RANDOM.integers(20, 999, _COUNT) * [[0], [1]],
     ]
 )
 

@@ -1,7 +1,5 @@
 """Hazards and random graphs keep their outputs through the hooks: with kernels, from the cache."""
 
-import os
-
 import onnxruntime
 import openvino as ov
 import pytest
@@ -10,6 +8,7 @@ import ort_transforms
 import ov_normplugin
 from tests.hooks.support import F32
 from tests.support.checks import tolerance
+from tests.support.grids import EXHAUSTIVE
 from tests.support.hazards import CASES
 from tests.support.properties import runs_well
 from tests.support.random_graphs import random_graph
@@ -21,7 +20,7 @@ from tests.verbs.test_hazards import SPECIAL
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
-SEEDS = range(1500 if os.environ.get("NORMPLUGIN_LONG_TESTS") else 100)
+SEEDS = range(1500 if EXHAUSTIVE else 48)
 # ONNX Runtime's own optimizer gets these wrong, with or without the hook.
 WRONG = {
     ORT: {"fp16_fold_overflows", "lookalike_keepdims_0", "lookalike_pow_4"},

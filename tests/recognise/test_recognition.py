@@ -11,6 +11,7 @@ from openvino import opset13 as opset
 from openvino.utils.node_factory import NodeFactory
 
 from tests.support.checks import norms, rewrite, rewrite_unranked, table
+from tests.support.grids import EXHAUSTIVE
 from tests.support.nets import EPSILON, Net
 from tests.support.reference import evaluate
 from tests.support.runtimes import ORT, OV, error
@@ -251,7 +252,7 @@ def random_spelling(seed, fault=None):
     return kind, n, n.model([either("Add", y, n.normal(*channels)) if pick([0, 1]) else y])
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(60 if EXHAUSTIVE else 30))
 def test_every_spelling_is_recognised(runtime, seed):
     kind, n, model = random_spelling(seed)
     assert norms(runtime, runtime.load(model)) == {kind: 1}
@@ -260,7 +261,7 @@ def test_every_spelling_is_recognised(runtime, seed):
 
 @pytest.mark.parametrize("fault", FAULTS)
 def test_no_near_miss_is_recognised(runtime, fault):
-    for seed in range(20):
+    for seed in range(20 if EXHAUSTIVE else 6):
         *_, model = random_spelling(seed, fault)
         assert not norms(runtime, runtime.load(model)), seed
 

@@ -17,7 +17,7 @@ def runs_well(runtime, n, model, optimized=False):
     expected = evaluate(model, n.feeds)
     try:
         actual = runtime.run(runtime.load(model), n.feeds, optimized)
-    except Exception:  # ONNX Runtime's errors share no narrower class.
+    except runtime.errors:
         return False
     return error(expected, actual) <= 3e-6 and all(np.abs(y).max() > 1e-3 for y in expected)
 

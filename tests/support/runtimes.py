@@ -3,6 +3,7 @@
 import numpy as np
 import onnxruntime
 import openvino
+from onnxruntime.capi import onnxruntime_pybind11_state as state
 
 import ort_transforms
 import ov_normplugin
@@ -11,6 +12,13 @@ from tests.support.versions import importing, skip_if_it_would_crash
 
 class OnnxRuntime:
     name, suffix, verbs = "onnxruntime", ".onnx", ort_transforms
+    errors = (
+        state.Fail,
+        state.InvalidArgument,
+        state.InvalidGraph,
+        state.NotImplemented,
+        state.RuntimeException,
+    )
 
     def load(self, proto):
         return proto
@@ -18,6 +26,7 @@ class OnnxRuntime:
     def run(self, model, feeds, optimized=False):
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 4
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         if not optimized:
             options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         source = model.SerializeToString() if hasattr(model, "graph") else model
@@ -29,7 +38,7 @@ class OnnxRuntime:
 
 class OpenVino:
     name, suffix, verbs = "openvino", ".xml", ov_normplugin
-    core = openvino.Core()
+    core, errors = openvino.Core(), RuntimeError
 
     def load(self, proto):
         with importing(proto):

@@ -1,9 +1,8 @@
-"""Random graphs go through every verb. NORMPLUGIN_LONG_TESTS=1 tries many more of them."""
-
-import os
+"""Random graphs go through every verb. ``make test-exhaustive`` tries many more of them."""
 
 import pytest
 
+from tests.support.grids import EXHAUSTIVE
 from tests.support.properties import (
     bears_normalizing,
     check_operators,
@@ -17,8 +16,8 @@ from tests.support.runtimes import ORT
 from tests.support.versions import is_before
 
 # OpenVINO takes much longer to compile a model.
-EXAMPLES = {"onnxruntime": 200, "openvino": 50}
-LENGTH = 10 if os.environ.get("NORMPLUGIN_LONG_TESTS") else 1
+EXAMPLES = {"onnxruntime": 48, "openvino": 12}
+LENGTH = 40 if EXHAUSTIVE else 1
 
 
 # Each check, and which graphs it is about. Others are drawn in place of the rest.
@@ -33,7 +32,8 @@ def meets_older_layer_norm(n, model, failure):
     """It takes no row of one value, and loses digits at a large mean."""
     if is_before("onnxruntime", "1.24") and "must be larger than 1" in str(failure):
         return True
-    if not (is_before("onnxruntime", "1.27") and has_large_mean(n)):
+    is_inexact = isinstance(failure, AssertionError) and has_large_mean(n)
+    if not (is_before("onnxruntime", "1.27") and is_inexact):
         return False
     return "LayerNormalization" in ORT.operators(ORT.verbs.optimize(model).model)
 
