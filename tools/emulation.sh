@@ -15,7 +15,7 @@ need_debian() {
 # Installs into the folder $1. Further arguments name the platform.
 pip_install() {
     python3 -m pip install -q --upgrade --no-compile --python-version 3.11 --only-binary=:all: \
-        -r "$metadata/requirements.txt" --target "$@"
+        -r "$home/missing.txt" --target "$@"
 }
 
 # Several checkouts can share one home, so packages are only ever added.
@@ -29,8 +29,8 @@ prepare() (
         set_up 9>&-
         touch "$home/installed.txt"
     fi
-    if grep -qvxFf "$home/installed.txt" "$metadata/requirements.txt"; then
+    if grep -vxFf "$home/installed.txt" "$metadata/requirements.txt" > "$home/missing.txt"; then
         install
-        cat "$metadata/requirements.txt" >> "$home/installed.txt"
+        cat "$home/missing.txt" >> "$home/installed.txt"
     fi
 )
