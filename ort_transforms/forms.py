@@ -19,7 +19,12 @@ from normplugin.forms import (
     native,
     only_when_tuned,
 )
-from normplugin.forms.conditions import follows_convolution, is_f32, of_single_values
+from normplugin.forms.conditions import (
+    ends_integer_matmul,
+    follows_convolution,
+    is_f32,
+    of_single_values,
+)
 from normplugin.forms.parameters import PLACES, in_place, into_next_layer
 from normplugin.forms.primitives import primitives
 from normplugin.forms.response import by_rows
@@ -39,7 +44,7 @@ def table(opset: int, target: Target) -> Table:
 def _anywhere(opset: int) -> Table:
     """A node stays as it was. One that a fold changed gets the form that exporters write."""
     usual = {
-        "affine": [Choice(fixed.mul_add)],
+        "affine": [Choice(fixed.subtraction, ends_integer_matmul), Choice(fixed.mul_add)],
         "flip": [Choice(fixed.gather)],
         "layer": [Choice(native.layer_op)] * (opset >= 17),
         "rms": [Choice(native.layer_op)] * (opset >= 23),

@@ -13,7 +13,7 @@ import onnx_ir as ir
 from normplugin.graph import layers, ops
 from normplugin.graph.lifting import Meaning, constant_value
 from normplugin.graph.tensors import Constant, along
-from ort_transforms import norms
+from ort_transforms import norms, quantizers
 from ort_transforms.calls import Call
 
 ELEMENTWISE = {
@@ -155,7 +155,15 @@ def _linear(call: Call, op: ops.Linear, bias_gain: float = 1) -> Meaning | None:
         values = bias_gain * bias.constant.float64()
         op = replace(op, bias=along(values, op.output_axis) if op.convolution else values)
     op = replace(op, bias_is_fixed=not bias or bool(bias.constant), takes_bias=True)
+    op = _counting_steps(call, op)
     return op, [call.x, *(value for value in call.given[1:] if not value.constant)]
+
+
+def _counting_steps(call: Call, op: ops.Linear) -> ops.Linear:
+    source = call.x.produced_by(ops.Dequantize)
+    if source is None or source.op.scale.size > 1 or op.weights_slot != 1:
+        return op
+    return replace(op, input_step=source.op.scale.item())
 
 
 def _convolution(call: Call) -> Meaning | None:
@@ -201,7 +209,10 @@ def _blocks(call: Call) -> Meaning | None:
 
 
 def _matmul(call: Call) -> Meaning | None:
-    return layers.matrix_product(call.x, call.given[1]) if len(call.given) == 2 else None
+    if len(call.given) != 2:
+        return None
+    op, inputs = layers.matrix_product(call.x, call.given[1])
+    return _counting_steps(call, op) if isinstance(op, ops.Linear) else op, inputs
 
 
 _STANDARD: dict[str, Callable[[Call], Meaning | None]] = {
@@ -214,6 +225,7 @@ _STANDARD: dict[str, Callable[[Call], Meaning | None]] = {
     **dict.fromkeys(["Conv", "ConvTranspose"], _convolution),
     **dict.fromkeys(["Resize", "Upsample"], _resize),
     **dict.fromkeys(["DepthToSpace", "SpaceToDepth"], _blocks),
+    **dict.fromkeys(["QuantizeLinear", "DequantizeLinear"], quantizers.read),
     **norms.STANDARD,
     "Gemm": _gemm,
     "MatMul": _matmul,

@@ -12,6 +12,7 @@ from normplugin.graph import ops
 from normplugin.graph.nodes import Node, Value
 from normplugin.graph.tensors import F32, I64, Declared, DType, is_float
 from normplugin.pixels import operators
+from ort_transforms import quantizers
 from ort_transforms.builder import Builder, Names
 from ort_transforms.lift import opset_of
 from ort_transforms.norms import is_fixed_epsilon, is_unguarded
@@ -61,7 +62,7 @@ class OnnxEditor(Builder):
     def emit(self, node: Node[Any], inputs: list[ir.Value]) -> ir.Value:
         match op := node.op:
             case ops.Linear():
-                return self._reweigh(node, op)
+                return self._reweigh(node, op, inputs[1:])
             case ops.Elementwise("min" | "max" as kind):
                 return self._extreme(kind, inputs, node.output.dtype)
             case ops.Elementwise(kind) if kind in _ELEMENTWISE:
@@ -90,6 +91,8 @@ class OnnxEditor(Builder):
             case ops.Cast(dtype):
                 self.maybe_unused += inputs[1:]
                 return self._cast(inputs[0], dtype)
+            case ops.Quantize() | ops.Dequantize():
+                return quantizers.write(self, node, inputs[0])
             case ops.Transpose(order):
                 return self.add("Transpose", inputs, perm=list(order))
             case ops.Gather(axis) | ops.Concat(axis):
@@ -240,21 +243,26 @@ class OnnxEditor(Builder):
             y.shape = ir.Shape([x.size(axis) for axis in range(x.rank)])
         return y
 
-    def _reweigh(self, node: Node[Any], op: ops.Linear) -> ir.Value:
+    def _reweigh(self, node: Node[Any], op: ops.Linear, parameters: list[ir.Value]) -> ir.Value:
         layer: ir.Node = node.native
         weights, dtype = op.weights, node.output.dtype
-        assert weights and dtype is not None
+        assert dtype is not None
         self.maybe_unused += layer.inputs
-        if weights.changed:
+        bias = None
+        if weights is None:
+            layer.replace_input_with(op.weights_slot, parameters[0])
+            bias = parameters[1] if parameters[1:] else None
+        elif weights.changed:
             stored, shape = weights.source.stored, ir.Shape(weights.source.shape)
             kind = ir.DataType.from_numpy(stored)
             new = self.tensor(ir.LazyTensor(lambda: ir.Tensor(weights.rounded()), kind, shape))
             layer.replace_input_with(
                 op.weights_slot, new if stored == dtype else self._cast(new, dtype)
             )
-        if op.bias is None:
+        if op.bias is not None:
+            bias = self.array((op.bias.ravel() if op.convolution else op.bias).astype(dtype))
+        if bias is None:
             return layer.outputs[0]
-        bias = self.array((op.bias.ravel() if op.convolution else op.bias).astype(dtype))
         old_style = {"broadcast": 1} if self._opset < 7 else {}
         if not op.takes_bias:
             return self.add("Add", [layer.outputs[0], bias], **old_style)

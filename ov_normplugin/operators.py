@@ -10,6 +10,7 @@ from typing import Any
 from normplugin.graph import layers, ops
 from normplugin.graph.lifting import Meaning
 from normplugin.graph.nodes import Value
+from normplugin.graph.tensors import broadcasts_within, compact
 from ov_normplugin.types import to_numpy
 
 ELEMENTWISE = {
@@ -160,6 +161,16 @@ def _convert(call: Call) -> Meaning | None:
     return None if dtype is None else ops.Cast(dtype)
 
 
+def _fake_quantize(call: Call) -> Meaning | None:
+    bounds = [value.constant.float64() for value in call.inputs[1:] if value.constant]
+    fit = all(broadcasts_within(compact(bound), call.x.shape) for bound in bounds)
+    if len(bounds) < 4 or not fit or call.text("auto_broadcast") == "pdpd":
+        return None
+    low, high, new_low, new_high = map(compact, bounds)
+    steps = call.attributes["levels"] - 1
+    return ops.FakeQuantize(low, high, new_low, new_high, steps) if (low < high).all() else None
+
+
 def _convolution(call: Call) -> Meaning | None:
     filters, grouped = call.inputs[1], call.kind.startswith("Group")
     strides = call.attributes["strides"]
@@ -273,6 +284,7 @@ _OPERATIONS: dict[str, Callable[[Call], Meaning | None]] = {
         for group in ("", "Group")
         for backward in ("", "BackpropData")
     },
+    "FakeQuantize": _fake_quantize,
     "MatMul": _matmul,
     "BatchNormInference": _batch_norm,
     "MVN": _mvn,

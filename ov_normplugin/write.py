@@ -68,8 +68,9 @@ class OpenVinoEditor:
     def emit(self, node: Node[Any], inputs: list[Any]) -> Any:
         op = node.op
         if isinstance(op, ops.Linear):
-            return self._reweigh(node, op, inputs[0])
-        made = _operation(op, inputs)
+            return self._reweigh(node, op, inputs)
+        is_quantizer = isinstance(op, ops.Quantize | ops.Dequantize | ops.FakeQuantize)
+        made = _quantizer(node, inputs[0]) if is_quantizer else _operation(op, inputs)
         self._fresh.add(made.get_instance_id())
         return made.output(0)
 
@@ -93,10 +94,12 @@ class OpenVinoEditor:
     def finish(self) -> None:
         """A model holds only what its results reach."""
 
-    def _reweigh(self, node: Node[Any], op: ops.Linear, x: Any) -> Any:
+    def _reweigh(self, node: Node[Any], op: ops.Linear, inputs: list[Any]) -> Any:
         layer, weights, dtype = node.native, op.weights, node.output.dtype
-        assert weights and dtype is not None
-        if weights.changed:
+        assert dtype is not None
+        if weights is None:
+            layer.input(op.weights_slot).replace_source_output(inputs[1])
+        elif weights.changed:
             port, source = layer.input(op.weights_slot), weights.source
             place, self._unused = np.split(self._unused, [_footprint(weights)])
             array = place.view(source.stored)[: source.size].reshape(source.shape)
@@ -179,6 +182,25 @@ def _operation(op: ops.Op, inputs: list[Any]) -> Any:
         case operators.Guard(name):
             return opset.scatter_elements_update(*inputs, x, _ints(0), name=name)
     raise AssertionError(f"no OpenVINO operation for {op}")
+
+
+def _quantizer(node: Node[Any], x: Any) -> Any:
+    """As OpenVINO's importers spell them, which its integer kernels look for."""
+
+    def parameter(array: Array, dtype: DType | None = node.input.dtype) -> Any:
+        return _constant(np.array(array, dtype, ndmin=np.ndim(array) and (node.input.rank or 0)))
+
+    match op := node.op:
+        case ops.Dequantize(scale, zero, dtype):
+            y = opset.convert(x, from_numpy(dtype))
+            if zero.any() or not node.input.constant:
+                y = opset.subtract(y, opset.convert(parameter(zero), from_numpy(dtype)))
+            return opset.multiply(y, parameter(scale, dtype))
+        case ops.Quantize(dtype=dtype):
+            op = op.as_fake()
+    bounds = np.broadcast_arrays(op.low, op.high), np.broadcast_arrays(op.new_low, op.new_high)
+    y = opset.fake_quantize(x, *(parameter(b) for pair in bounds for b in pair), op.steps + 1)
+    return y if op is node.op else opset.convert(y, from_numpy(dtype))
 
 
 def _ints(values: Any) -> Any:

@@ -7,6 +7,7 @@ from typing import Any
 from normplugin.graph import ops
 from normplugin.graph.kinds import norm_in
 from normplugin.graph.nodes import Node, Value
+from normplugin.graph.quantized import has_whole_bias
 from normplugin.graph.tensors import F32, count
 
 _REACH = 6
@@ -34,6 +35,14 @@ def follows_convolution(node: Node[Any]) -> bool:
 
 def follows_matrix(node: Node[Any]) -> bool:
     return _comes_from_layer(node.input, convolution=False)
+
+
+def ends_integer_matmul(node: Node[Any]) -> bool:
+    """A runtime would make a Gemm in floats of that MatMul and an Add."""
+    layer = node.input.produced_by(ops.Linear)
+    if layer is None or not node.dirty or layer.op.takes_bias or layer.op.bias is not None:
+        return False
+    return has_whole_bias(layer.op)
 
 
 def _comes_from_layer(value: Value, convolution: bool, reach: int = _REACH) -> bool:

@@ -41,6 +41,11 @@ def _arithmetic(x: Term, affine: ops.Affine) -> Term:
     return x.affine(scale, shift if affine.shifts else None)
 
 
+def subtraction(node: Node[ops.Affine]) -> Term | None:
+    """as Sub, which leaves the quantized MatMul before it in integers"""
+    return None if node.op.scales else Term(node.input) - np.asarray(-node.op.shift)
+
+
 def before_transpose(node: Node[ops.Affine]) -> Patch | None:
     """as Mul and Add, before the change of layout
 

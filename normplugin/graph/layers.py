@@ -9,39 +9,45 @@ from normplugin.graph import ops
 from normplugin.graph.derived import derived
 from normplugin.graph.lifting import constant_value
 from normplugin.graph.nodes import Value
+from normplugin.graph.quantized import QuantizedWeights, grid_of
 from normplugin.graph.shapes import entries
-from normplugin.graph.tensors import SMALL, Array, Constant, is_float
+from normplugin.graph.tensors import SMALL, Array, Constant, count, is_float
 from normplugin.graph.weights import Weights
 
 UNREAD = "its axes or formula are not known"
 
 
-def _foldable(value: Value) -> Constant | None:
-    constant = None if value.measured else value.constant or derived(value)
-    return constant if constant and constant.size and is_float(constant.stored) else None
+def _weights(
+    operand: Value, blocks: tuple[int, int, int, int], inputs_first: bool
+) -> Weights | None:
+    if grid := grid_of(operand):
+        usages = grid.stored.usages
+        return QuantizedWeights(grid.as_constant(), blocks, inputs_first, usages, grid=grid)
+    constant = None if operand.measured else operand.constant or derived(operand)
+    if constant is None or not is_float(constant.stored):
+        return None
+    return Weights(constant, blocks, inputs_first, operand.usages)
 
 
 def convolution(
     filters: Value, rank: int, groups: int, transposed: bool, padded: bool
 ) -> ops.Linear:
     """``rank`` is the data's. Filters are [outputs, inputs, ...], or the reverse if transposed."""
-    constant, weights = _foldable(filters), None
-    if constant:
-        kernel, width = math.prod(constant.shape[2 - rank :]), constant.shape[1 - rank]
-        height, rest = divmod(constant.size, max(groups, 1) * width * kernel)
-        blocks = groups, height, width, kernel
-        weights = None if rest else Weights(constant, blocks, transposed, filters.usages)
+    weights = None
+    if (size := count(filters.shape)) and filters.shape:
+        width, *kernel = map(int, filters.shape[1 - rank :])
+        height, rest = divmod(size, max(groups, 1) * width * math.prod(kernel))
+        blocks = groups, height, width, math.prod(kernel)
+        weights = None if rest else _weights(filters, blocks, transposed)
     border = transposed or padded
     return ops.Linear(weights, 1 - rank, 1 - rank, convolution=True, border=border)
 
 
 def matrix_weights(matrix: Value, inputs_first: bool) -> Weights | None:
-    constant = _foldable(matrix)
-    if constant is None or len(constant.shape) != 2:
+    height, width = matrix.size(0), matrix.size(1)
+    if not (matrix.rank == 2 and height and width):
         return None
-    return Weights(
-        constant, (1, constant.shape[0], constant.shape[1], 1), inputs_first, matrix.usages
-    )
+    return _weights(matrix, (1, height, width, 1), inputs_first)
 
 
 def matrix_product(

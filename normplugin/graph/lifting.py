@@ -246,6 +246,8 @@ def _apply(op: ops.Op, arrays: list[Array], output: Value) -> Any:
             for axis, cut in cuts:
                 index[axis] = cut
             return x[tuple(index)]
+        case ops.Dequantize(scale, zero):  # Of a bias: narrower levels are never evaluated.
+            return (x - zero) * scale
         case ops.Range():
             start, stop, step = (array.item() for array in arrays)
             return np.arange(start, stop, step) if abs((stop - start) / step) <= 64 else None

@@ -50,7 +50,7 @@ def same_shape(first: Shape | None, second: Shape | None) -> bool:
 
 def infer_dtype(op: ops.Op, inputs: Sequence[Value]) -> DType | None:
     match op:
-        case ops.Cast(dtype):
+        case ops.Cast(dtype) | ops.Quantize(dtype=dtype) | ops.Dequantize(dtype=dtype):
             return dtype
         case ops.ShapeOf():
             return I64
@@ -60,7 +60,7 @@ def infer_dtype(op: ops.Op, inputs: Sequence[Value]) -> DType | None:
 def of_output_type(op: ops.Op, inputs: Sequence[Value]) -> Sequence[Value]:
     """The inputs that have the output's type."""
     match op:
-        case ops.Opaque() | ops.Cast() | ops.ShapeOf():
+        case ops.Opaque() | ops.Cast() | ops.Quantize() | ops.Dequantize() | ops.ShapeOf():
             return ()
         case ops.Elementwise(kind) if kind != "pow":
             return inputs
@@ -140,6 +140,9 @@ SHAPE_PRESERVING = (
     ops.Clip,
     ops.HardSigmoid,
     ops.Cast,
+    ops.Quantize,
+    ops.Dequantize,
+    ops.FakeQuantize,
     ops.Identity,
     ops.Flip,
 )

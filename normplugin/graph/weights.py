@@ -14,6 +14,7 @@ IN_MEMORY_LIMIT = 256 << 20
 _CHUNK = 1 << 20
 # Of a layer with more weights than the first number, the second are searched for subnormals.
 _SEARCHED_WHOLE, _SAMPLE = 1 << 22, 1 << 17
+TIED = "the layer's weights are also read elsewhere, and would be stored twice"
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,11 +49,13 @@ class Weights:
         scaled = (self.output_scale != 1).any() or (self.input_scale != 1).any()
         return bool(scaled or self.input_order is not None or self.flushed)
 
+    @property
+    def is_tied(self) -> bool:
+        return any(usage.readers > 1 for usage in self.usages)
+
     def obstacle(self) -> str | None:
         """Why the weights cannot change as planned."""
-        if self.changed and any(usage.readers > 1 for usage in self.usages):
-            return "the layer's weights are also read elsewhere, and would be stored twice"
-        return None
+        return TIED if self.changed and self.is_tied else None
 
     def has_subnormals(self) -> bool:
         if not (limit := negligible(self.source.stored)):

@@ -5,7 +5,10 @@ from __future__ import annotations
 from graphlib import TopologicalSorter
 from typing import Any, Protocol
 
+from normplugin.graph import ops
 from normplugin.graph.nodes import Graph, Node, Value
+from normplugin.graph.patch import fresh_nodes
+from normplugin.graph.quantized import QuantizedWeights, spelled_out
 from normplugin.graph.tensors import Declared
 
 
@@ -24,7 +27,7 @@ class Editor(Protocol):
     def constant(self, value: Value) -> Any: ...
 
     def emit(self, node: Node[Any], inputs: list[Any]) -> Any:
-        """Write one op, and return its output."""
+        """Write one op, and return its output. A layer without weights has them as an input."""
 
     def redirect(self, old: Any, readers: Any, new: Any, rename: bool) -> None: ...
 
@@ -33,6 +36,10 @@ class Editor(Protocol):
 
 
 def write_back(graph: Graph, editor: Editor) -> None:
+    for layer in graph.each(ops.Linear):
+        if layer.dirty and isinstance(layer.op.weights, QuantizedWeights):
+            layer.op, layer.inputs = spelled_out(layer)
+            graph.nodes |= fresh_nodes(graph, layer.inputs[1:])
     dirty = [node for node in graph.nodes if node.dirty]
     stale = {node.output: True for node in dirty if node.output.native is not None}
     stale |= {

@@ -8,10 +8,12 @@ from typing import Any
 from normplugin.graph import ops
 from normplugin.graph.nodes import Graph, Node
 from normplugin.graph.patch import Naming, apply
-from normplugin.recognise import activations, casts, fixed, norms
+from normplugin.recognise import activations, casts, fixed, norms, quantizers
 
 # In order: a constant belongs to an activation or a norm before it can be an Affine.
 _NAMERS: list[tuple[type[ops.Op], Callable[[Node[Any]], Naming | None]]] = [
+    (ops.Cast, quantizers.quantize),
+    (ops.Elementwise, quantizers.dequantize),
     (ops.Elementwise, fixed.arithmetic_as_affine),
     (ops.BatchNorm, fixed.batch_norm_as_affine),
     (ops.BatchNorm, fixed.weight_standardization),

@@ -11,12 +11,15 @@ from normplugin.graph.kinds import can_absorb
 from normplugin.graph.nodes import Node, Value
 from normplugin.graph.ops import Affine
 from normplugin.graph.patch import Patch, Refusal
+from normplugin.graph.quantized import bias_overflows, has_whole_bias
 from normplugin.graph.rounding import cancels, compose, loses_mean
 from normplugin.graph.tensors import DType
 from normplugin.graph.terms import Term
 from normplugin.rules import movement, refusals
 from normplugin.rules.refusals import IMPRECISE, NO_LAYER, NOT_CHANNELS, WIDENS
 from normplugin.rules.walking import REACH, WIDTH, Move, Plan, downstream, upstream, walk
+
+_QUANTIZERS = (ops.Quantize, ops.Dequantize, ops.FakeQuantize)
 
 
 class Fold(NamedTuple):
@@ -176,8 +179,11 @@ def _pull(node: Node[Any], op: ops.Op, value: Value, affine: Affine) -> Move[Aff
     match op:
         case ops.Linear() if not op.weights or not op.bias_is_fixed:
             return _not_constant(node)
+        case ops.Linear() if not affine.axes <= {op.output_axis}:
+            return NOT_CHANNELS
         case ops.Linear():
-            return as_layer(op.then(affine)) if affine.axes <= {op.output_axis} else NOT_CHANNELS
+            both = op.then(affine)
+            return refusals.INTEGER_BIAS if _loses_kernel(node, op, both) else as_layer(both)
         case ops.Norm():
             return Move(op.then(affine)) if can_absorb(node, affine) else refusals.NOT_PARAMETERS
         case Affine():
@@ -214,7 +220,7 @@ def _push(node: Node[Any], op: ops.Op, value: Value, affine: Affine) -> Move[Aff
             return Refusal("a shift cannot cross the zero padding of the layer after it")
         return as_layer(op.after(affine))
     if not isinstance(op, movement.PASSAGES_AND_POOLS):
-        return NO_LAYER
+        return refusals.ROUNDED if isinstance(op, _QUANTIZERS) else NO_LAYER
     onward = []
     for slot in (slot for slot, source in enumerate(node.inputs) if source is value):
         for at, y in enumerate(node.outputs if isinstance(op, ops.Split) else [node.output]):
@@ -228,7 +234,19 @@ def _push(node: Node[Any], op: ops.Op, value: Value, affine: Affine) -> Move[Aff
 
 def as_layer(op: ops.Linear) -> Move[Any] | Refusal:
     obstacle = op.weights and op.weights.obstacle()
+    if not obstacle and bias_overflows(op):
+        obstacle = "the new bias would overflow the 32 bits of the quantized layer's sum"
     return Refusal(obstacle) if obstacle else Move(op)
+
+
+def _loses_kernel(node: Node[Any], before: ops.Linear, after: ops.Linear) -> bool:
+    """A matrix product runs in integers only if its bias is whole, or a quantizer follows."""
+    if before.convolution or not has_whole_bias(before) or has_whole_bias(after):
+        return False
+    reader = node.output.sole_reader
+    while reader and isinstance(reader.op, Affine | ops.Clip):
+        reader = reader.output.sole_reader
+    return not (reader and isinstance(reader.op, ops.Quantize))
 
 
 def _shared(x: Value) -> Refusal:
@@ -247,6 +265,8 @@ def _blocked_by(node: Node[Any], affine: Affine) -> Refusal:
             return Refusal("a shift cannot cross zero padding")
         case ops.Pool("max_pool") | ops.Reduce("max") if (affine.scale < 0).any():
             return Refusal("a negative scale cannot cross max pooling")
+        case op if isinstance(op, _QUANTIZERS) and node.input.producer:
+            return refusals.ROUNDED
     return NO_LAYER
 
 

@@ -47,8 +47,10 @@ def _push(node: Node[Any], op: ops.Op, value: Value, shuffle: Shuffle) -> Move[S
         case ops.Affine(scale, shift) if op.keeps(value.shape):
             arrays = (a.take(order, axis) if axis in varying_axes(a) else a for a in (scale, shift))
             return Move(ops.Affine(*arrays), [(node.output, shuffle)])  # type: ignore[arg-type]
-        case ops.Cast():
-            return Move(onward=[(node.output, shuffle)])
+        case ops.Cast() | ops.Quantize() | ops.Dequantize() | ops.FakeQuantize():
+            arrays = (array for array in vars(op).values() if isinstance(array, np.ndarray))
+            is_even = all(axis not in varying_axes(array) for array in arrays)
+            return Move(onward=[(node.output, shuffle)]) if is_even else _NO_LAYER
     is_split = isinstance(op, ops.Split)
     if not isinstance(op, movement.PASSAGES_AND_POOLS) or (node.has_extra_outputs and not is_split):
         return _NO_LAYER

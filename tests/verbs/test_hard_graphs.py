@@ -219,18 +219,6 @@ def test_quantization_stays_intact(runtime, weights, verb):
     assert not rewrite(runtime, n, model, verb=verb).report.changes
 
 
-def test_fake_quantize_stays_intact():
-    def levels(x):
-        bounds = (opset.constant(np.float32(bound)) for bound in (-2, 2, -2, 2))
-        return opset.fake_quantize(x, *bounds, 256)
-
-    x = opset.parameter([2, 4], np.float32)
-    weights = levels(opset.constant(np.eye(4, dtype=np.float32)))
-    y = opset.multiply(opset.matmul(levels(x), weights, False, False), np.float32([1, 2, 3, 4]))
-    result = OV.verbs.optimize(ov.Model([levels(y)], [x]))
-    assert refused(result, "quantized") and not result.report.changes
-
-
 def test_declared_preprocessing_leaves_quantized_weights_narrow():
     n = Net()
     x = n.op("Relu", n.standardize(n.input(*SHAPE), 4, 1, 1))

@@ -37,6 +37,7 @@ from normplugin.graph.ops.norms import (
     ResponseNorm,
     Standardize,
 )
+from normplugin.graph.ops.quantizers import Dequantize, FakeQuantize, Quantize
 from normplugin.graph.ops.written import (
     BareOperator,
     Custom,
@@ -60,8 +61,10 @@ __all__ = [
     "Crop",
     "Custom",
     "Depthwise",
+    "Dequantize",
     "Elementwise",
     "Expand",
+    "FakeQuantize",
     "Flip",
     "Gather",
     "GroupOperator",
@@ -80,6 +83,7 @@ __all__ = [
     "Pad",
     "Pool",
     "Product",
+    "Quantize",
     "Range",
     "Reduce",
     "Reshape",

@@ -56,8 +56,9 @@ class Affine(Op):
 class Linear(Op):
     """Conv, ConvTranspose, Gemm or MatMul: ``gain * (weights applied to x) + bias``.
 
-    Axes are negative. ``weights`` is None when they are quantized or arrive at run time.
+    Axes are negative. ``weights`` is None when they cannot be read, or arrive at run time.
     ``border`` is true if some outputs see fewer inputs than others, as with zero padding.
+    ``input_step`` is the scale of a quantized x, if the format counts a bias in such steps.
     """
 
     weights: Weights | None
@@ -70,6 +71,7 @@ class Linear(Op):
     border: bool = False
     gain: float = 1
     weights_slot: int = 1
+    input_step: float | None = None
 
     def then(self, affine: Affine) -> Linear:
         """This layer followed by an Affine along its output channels."""
