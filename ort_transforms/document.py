@@ -23,7 +23,7 @@ from normplugin.graph.nodes import Graph, Value
 from normplugin.graph.tensors import DType
 from normplugin.graph.weights import IN_MEMORY_LIMIT
 from normplugin.inputs.record import KEY, Step
-from ort_transforms import facts, forms, fused, loading, model_api, opsets, scopes, storage
+from ort_transforms import facts, forms, fused, loading, maps, model_api, opsets, scopes, storage
 from ort_transforms.builder import Builder, Names
 from ort_transforms.lift import Lifter, opset_of
 from ort_transforms.write import FRAMING_OPSET, OnnxEditor
@@ -242,7 +242,7 @@ class OnnxDocument(Document[Any]):
             entries = {entry.key: entry.value for entry in tensor.metadata_props}
             while len(tensor.metadata_props) > len(entries):
                 tensor.metadata_props.pop()
-        return proto
+        return maps.restore(proto, self._original)
 
 
 def _stamp(path: Path) -> tuple[int, int] | None:

@@ -26,7 +26,7 @@ def infer(proto: onnx.ModelProto) -> tuple[Facts, Facts]:
     # If this fails, the core infers what it can by itself.
     with suppress(onnx.shape_inference.InferenceError, onnx.checker.ValidationError, ValueError):
         skeleton = onnx.shape_inference.infer_shapes(skeleton, data_prop=True)
-    main, *inner = _graphs(skeleton.graph)
+    main, *inner = graphs_in(skeleton.graph)
     return _by_name([main]), _by_name(inner)
 
 
@@ -71,7 +71,7 @@ def _without_weights(proto: onnx.ModelProto) -> onnx.ModelProto:
         for axis, dim in enumerate(info.type.tensor_type.shape.dim):
             if not dim.HasField("dim_value") or dim.dim_value < 0:
                 dim.dim_param = f"{info.name}[{axis}]"
-    for inner in itertools.islice(_graphs(graph), 1, None):
+    for inner in itertools.islice(graphs_in(graph), 1, None):
         del inner.value_info[:]
         # A loop may change a carried value's shape from one turn to the next.
         for info in itertools.chain(inner.input, inner.output):
@@ -85,12 +85,12 @@ def _is_standard(node: onnx.NodeProto) -> bool:
     return node.domain in STANDARD_DOMAINS and onnx.defs.has(node.op_type)
 
 
-def _graphs(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
+def graphs_in(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
     yield graph
     for node in graph.node:
         for attribute in node.attribute:
             if attribute.type == onnx.AttributeProto.GRAPH:
-                yield from _graphs(attribute.g)
+                yield from graphs_in(attribute.g)
 
 
 def _fact(kind: onnx.TypeProto.Tensor) -> Fact:

@@ -2,21 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Iterator
+from graphlib import CycleError, TopologicalSorter
 
 import onnx
 import onnx_ir as ir
 
 from normplugin.base.errors import NormpluginError, first_line
+from ort_transforms import maps
 from ort_transforms.calls import STANDARD_DOMAINS
 
 # For a model that has no standard operator yet, and may get some.
 _ANY_OPSET = 13
+# The nodes that calls of local functions may expand to.
+MAX_EXPANSION = 100_000
 
 
 def deserialize(proto: onnx.ModelProto) -> ir.Model:
+    check_expansion(proto)
     try:
-        model = ir.serde.deserialize_model(proto)
+        model = maps.deserialize(proto)
         sparse = {tensor.values.name for tensor in proto.graph.sparse_initializer}
         _check_defined(model.graph, sparse)
         _unify_opsets(model)
@@ -26,6 +31,31 @@ def deserialize(proto: onnx.ModelProto) -> ir.Model:
         cause = first_line(error.__cause__ or error)
         raise NormpluginError(f"the graph is invalid: {cause}; export it again") from error
     return model
+
+
+def check_expansion(proto: onnx.ModelProto) -> None:
+    """Every tool expands functions, and a few that each call the next twice never end."""
+    calls = {(f.domain, f.name, f.overload): list(_operators(f.node)) for f in proto.functions}
+    if not calls:
+        return
+    sizes: dict[tuple[str, str, str], int] = {}
+    try:
+        for key in filter(calls.__contains__, TopologicalSorter(calls).static_order()):
+            sizes[key] = min(sum(1 + sizes.get(each, 0) for each in calls[key]), MAX_EXPANSION + 1)
+    except CycleError:
+        raise NormpluginError("a function is invalid: it calls itself; export it again") from None
+    if sum(sizes.get(key, 0) for key in _operators(proto.graph.node)) > MAX_EXPANSION:
+        raise NormpluginError(
+            f"the model's functions expand to more than {MAX_EXPANSION:,} nodes, which is the "
+            "limit; export it without functions"
+        )
+
+
+def _operators(nodes: Iterable[onnx.NodeProto]) -> Iterator[tuple[str, str, str]]:
+    for node in nodes:
+        yield node.domain, node.op_type, node.overload
+        for attribute in node.attribute:
+            yield from _operators(attribute.g.node)
 
 
 def _check_defined(graph: ir.Graph, sparse: Collection[str]) -> None:

@@ -11,7 +11,7 @@ import onnx_ir as ir
 
 from normplugin.base.errors import NormpluginError, first_line
 from normplugin.graph.tensors import Array
-from ort_transforms import dialects, storage
+from ort_transforms import dialects, maps, storage
 from ort_transforms.builder import Builder, Names
 from ort_transforms.calls import STANDARD_DOMAINS
 from ort_transforms.lift import opset_of
@@ -80,7 +80,7 @@ def _expanded(proto: onnx.ModelProto, target: int) -> ir.Model:
     """With types and shapes, and with the operators that the target lacks as their definitions."""
     while True:
         proto = onnx.shape_inference.infer_shapes(proto, data_prop=True)
-        model = ir.from_proto(proto)
+        model = maps.deserialize(proto)
         used = {node.op_type for node in model.graph.all_nodes() if node.domain in STANDARD_DOMAINS}
         missing = (dialects.schema(op, opset_of(model)) for op in used if not _exists(op, target))
         defined = [("", schema.name) for schema in missing if schema and _has_definition(schema)]

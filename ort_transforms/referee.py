@@ -11,6 +11,7 @@ from pathlib import Path
 import onnx
 import onnx_ir as ir
 
+from ort_transforms import maps
 from ort_transforms.calls import STANDARD_DOMAINS
 
 # Those that have a float64 kernel, and whose float inputs all share the output's type.
@@ -26,11 +27,11 @@ _NARROW = (ir.DataType.FLOAT, ir.DataType.FLOAT16, ir.DataType.BFLOAT16)
 
 def widened(path: Path) -> bytes:
     """External weights stay where they are."""
-    model = ir.from_proto(onnx.load(path, load_external_data=False))
+    model = maps.deserialize(original := onnx.load(path, load_external_data=False))
     model.graph.sort()  # Converters to f16 append their Casts, which would end type inference.
-    model = ir.from_proto(onnx.shape_inference.infer_shapes(ir.to_proto(model)))
+    model = maps.deserialize(onnx.shape_inference.infer_shapes(ir.to_proto(model)))
     _widen(model.graph)
-    return bytes(ir.to_proto(model).SerializeToString())
+    return bytes(maps.restore(ir.to_proto(model), original).SerializeToString())
 
 
 def _widen(graph: ir.Graph) -> None:

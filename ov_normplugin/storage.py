@@ -18,7 +18,8 @@ from normplugin.base.sniff import open_problem
 
 _NOT_CONVERTED = re.compile(
     r"(?=.*OpConversionFailure)(?:.*Summary:)?(?P<summary>.+)"
-    r"|.*?(?P<older>(?:OpenVINO does not support|Errors during ONNX translation).*)",
+    r"|.*?(?P<older>(?:OpenVINO does not support|Errors during ONNX translation"
+    r"|Unsupported value_info type).*)",
     re.S,
 )
 

@@ -258,3 +258,23 @@ def test_damaged_bytes_give_no_other_exception(tmp_path):
         (tmp_path / "m.onnx").write_bytes(damaged)
         arguments = ("optimize", tmp_path / "m.onnx", "-o", tmp_path / "out.onnx", "--no-verify")
         assert command(*arguments, status=None).status in (0, 2)
+
+
+def doubling(depth, last):
+    """Each function calls the next twice."""
+    head = '<domain: "own", opset_import: ["": 17, "own": 1]>'
+    calls = (f"f{n} (x) => (y) {{ t = own.f{n + 1}(x) y = own.f{n + 1}(t) }}" for n in range(depth))
+    functions = [*calls, f"f{depth} (x) => (y) {{ y = {last}(x) }}"]
+    return onnx.parser.parse_model(
+        '<ir_version: 8, opset_import: ["": 17, "own": 1]> '
+        "g (float[2] x) => (float[2] y) { y = own.f0(x) }"
+        + "".join(f"\n{head} {function}" for function in functions)
+    )
+
+
+@pytest.mark.parametrize(
+    ("last", "words"), [("Sqrt", "100,000 nodes"), ("Abs", "100,000 nodes"), ("own.f0", "itself")]
+)
+def test_functions_that_expand_without_end(tmp_path, last, words):
+    source, out = saved(doubling(60, last), tmp_path / "m.onnx"), tmp_path / "out.onnx"
+    assert words in refused(tmp_path, "optimize", source, "-o", out)
