@@ -11,7 +11,7 @@ import onnx
 import onnx_ir as ir
 from google.protobuf.message import DecodeError
 
-from normplugin.base.errors import NormpluginError
+from normplugin.base.errors import NormpluginError, lacks_memory
 from normplugin.base.sniff import open_problem
 from normplugin.graph.tensors import Array
 
@@ -24,7 +24,9 @@ _ALIGNMENT = 4096
 def parse(data: bytes, what: str) -> onnx.ModelProto:
     try:
         proto: onnx.ModelProto = onnx.ModelProto.FromString(data)
-    except DecodeError:
+    except DecodeError as error:
+        if lacks_memory(error):
+            raise MemoryError from error
         proto = onnx.ModelProto()
     if not (proto.graph.output and (proto.opset_import or 0 < proto.ir_version < 3)):
         if b"<net " in data[:4096]:

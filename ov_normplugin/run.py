@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import sys
+from functools import cache
 from pathlib import Path
 from typing import Any
+
+import openvino as ov
 
 from normplugin.adapter.document import Feeds, Mode, Runner, told_apart
 from ov_normplugin.lift import input_name
@@ -18,11 +21,32 @@ def open_file(path: Path, mode: Mode) -> Runner:
     """The CPU plugin's own optimizations cannot be switched off."""
     model = read(path)
     if mode != "exact":
-        return runner(model)
+        return _checking_shapes(model, runner(model)) if mode == "plain" else runner(model)
     from ov_normplugin.referee import evaluate
 
     names = _output_names(model)
     return lambda feeds: dict(zip(names, evaluate(model, feeds, CONFIG), strict=True))
+
+
+def _checking_shapes(model: Any, run: Runner) -> Runner:
+    """A dynamic MatMul takes rows of any length, and reads past their end. A static one refuses.
+
+    Branches and states need not fit every shape, so a model that has them is not checked.
+    """
+    kinds = {node.get_type_name() for node in model.get_ops()}
+    if not model.is_dynamic() or kinds & {"If", "Loop", "TensorIterator", "ReadValue"}:
+        return run
+    inputs = [input_name(parameter) for parameter in model.get_parameters()]
+
+    @cache
+    def check(*shapes: tuple[int, ...]) -> None:
+        model.clone().reshape({at: ov.PartialShape(shape) for at, shape in enumerate(shapes)})
+
+    def checked(feeds: Feeds) -> dict[str, Any]:
+        check(*(feeds[name].shape for name in inputs))
+        return run(feeds)
+
+    return checked
 
 
 def runner(model: Any) -> Runner:

@@ -8,9 +8,11 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Generic
 
 from normplugin import verbs
+from normplugin.adapter import discovery
 from normplugin.adapter.document import Document, ModelT
 from normplugin.base import arguments
 from normplugin.base.arguments import public
+from normplugin.base.budget import Budget
 from normplugin.base.errors import NormpluginError, explained
 from normplugin.base.folders import parents_of
 from normplugin.base.report import Report
@@ -106,7 +108,7 @@ class Verbs(Generic[ModelT]):
         if tune:
             from normplugin.measure import tuning
 
-            return Result(*tuning.tune(lambda: self._load(model, freeze_weights), sizes))
+            return Result(*tuning.tune(lambda: self._load(model, freeze_weights), sizes, Budget()))
         document = self._load(model, freeze_weights)
         return Result(document, verbs.optimize(document))
 
@@ -182,20 +184,28 @@ class Verbs(Generic[ModelT]):
         tolerance: float | None = None,
         shapes: Shapes | None = None,
         samples: Any = None,
+        timeout: float | None = None,
+        memory: float | None = None,
     ) -> Verdict:
         """Run two models and compare their outputs. ``.ok`` is true only if they match.
 
-        ``samples`` lists files, folders, arrays, or dicts of arrays by input name.
+        ``samples`` lists files, folders, arrays, or dicts of arrays by input name. ``timeout`` is
+        in seconds for one run, and ``memory`` in GB.
         """
         from normplugin.verify.verification import verify
 
         sizes, given = arguments.as_shapes(shapes), arguments.as_samples(samples)
         tolerance = arguments.as_tolerance("tolerance", tolerance)
-        first, second = (
-            model._document if isinstance(model, Result) else self._load(model)
-            for model in (original, other)
-        )
+        budget = arguments.as_budget(timeout, memory)
+        if isinstance(original, str | os.PathLike):
+            first = discovery.reference(arguments.as_path("model", original), self._load)
+        else:
+            first = original._document if isinstance(original, Result) else self._load(original)
+        second = other._document if isinstance(other, Result) else self._load(other)
         # What was extracted is the caller's to apply, so it is applied here too.
         steps = other._steps if isinstance(other, Result) else {}
         taken = {name: step for name, step in steps.items() if name not in second.steps}
-        return verify(first, second, sizes, given, taken, tolerance, is_ours=False)
+        # As on the command line: our own rewrite of this model is held to its tolerance.
+        is_same = first.path == second.path if first.path else first.source is second.source
+        is_ours = is_same and isinstance(other, Result) and not isinstance(original, Result)
+        return verify(first, second, sizes, given, taken, tolerance, is_ours, budget)

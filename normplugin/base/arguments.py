@@ -15,6 +15,7 @@ from typing import Any, NoReturn, ParamSpec, TypeVar
 
 import numpy as np
 
+from normplugin.base.budget import TIMEOUT, Budget
 from normplugin.base.errors import NormpluginError, explained
 
 P = ParamSpec("P")
@@ -108,6 +109,13 @@ def as_tolerance(name: str, value: Any) -> float | None:
     if value is not None and not (isinstance(value, Real) and 0 <= float(value) < math.inf):
         refuse(name, value, "a number from 0 up, such as 0.05")
     return None if value is None else float(value)
+
+
+def as_budget(timeout: Any, memory: Any, prefix: str = "") -> Budget:
+    for name, value, unit in (("timeout", timeout, "seconds"), ("memory", memory, "GB")):
+        if value is not None and not (isinstance(value, Real) and float(value) > 0):
+            refuse(prefix + name, value, f"a positive number of {unit}")
+    return Budget(float(timeout or TIMEOUT), memory and float(memory))
 
 
 def as_samples(value: Any) -> list[Any]:

@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+from normplugin.base import guard
 from normplugin.base.errors import NormpluginError
 
 # How long another writer may take over its two renames, in seconds.
@@ -68,6 +69,7 @@ def staged(path: Path, source: Path | None, weights: Callable[[], list[Path]]) -
     check_writable(path)
     # On Windows, files born in a folder of ``tempfile`` stay private to their owner when they move.
     files = path.with_name(f".normplugin-{os.urandom(8).hex()}.tmp")
+    guard.watch("folder", files)
     try:
         files.mkdir()
         yield files / path.name

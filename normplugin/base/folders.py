@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from normplugin.base import guard
 from normplugin.base.errors import NormpluginError
 
 
@@ -18,6 +19,7 @@ class Scratch:
 
     def __init__(self) -> None:
         self.name = tempfile.mkdtemp(prefix="normplugin-")
+        guard.watch("folder", Path(self.name))
         weakref.finalize(self, shutil.rmtree, self.name, ignore_errors=True)
 
 
@@ -25,6 +27,8 @@ class Scratch:
 def parents_of(path: Path) -> Iterator[None]:
     """Those that were missing go again if nothing was written into them."""
     missing = [folder for folder in path.parents if not os.path.lexists(folder)]
+    for folder in missing:
+        guard.watch("empty folder", folder)
     try:
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -38,3 +42,4 @@ def parents_of(path: Path) -> Iterator[None]:
         for folder in missing:
             with suppress(OSError):
                 folder.rmdir()
+            guard.watch("empty folder", folder, wanted=False)

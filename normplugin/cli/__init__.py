@@ -4,11 +4,15 @@ from __future__ import annotations
 
 import logging
 import os
+import signal
 import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from importlib import import_module
 
 from normplugin.base.errors import NormpluginError, explained
 from normplugin.base.report import printable
+from normplugin.cli import scripting
 
 _COMMANDS = (
     "inspect",
@@ -30,16 +34,52 @@ def main() -> None:
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     # Libraries log names from the model as they are, terminal codes included.
     logging.basicConfig(level=logging.ERROR)
+    words, outcome = sys.argv[1:], scripting.Outcome()
+    as_json = "--json" in words and "--help" not in words
+    try:
+        with scripting.gathering(outcome) if as_json else nullcontext(), _signals(), explained():
+            _run()
+    except SystemExit as end:
+        outcome.status = int(end.code or 0)
+        # Typer has printed a usage error by now, and does not export their class.
+        if describe := getattr(end.__context__, "format_message", None):
+            outcome.error = describe()
+    except _Signalled as end:
+        outcome.status, outcome.error = 128 + end.args[0], "the command was interrupted"
+    except NormpluginError as error:
+        outcome.status, outcome.error = scripting.BAD_INPUT, str(error)
+        print(f"Error: {printable(error)}", file=sys.stderr)
+    if as_json:
+        names = (word.removeprefix("--") for word in words if word in (*_COMMANDS, "--version"))
+        print(scripting.as_json(next(names, None), outcome))
+    sys.exit(outcome.status)
+
+
+def _run() -> None:
     for command in _COMMANDS:  # Each module adds its command, and the help keeps this order.
         import_module(f"{__name__}.{command}")
     from normplugin.cli.common import app
     from normplugin.cli.version import options
 
     app.callback(invoke_without_command=True)(options)
+    app(prog_name="normplugin")
 
-    try:
-        with explained():
-            app(prog_name="normplugin")
-    except NormpluginError as error:
-        print(f"Error: {printable(error)}", file=sys.stderr)
-        sys.exit(2)
+
+class _Signalled(BaseException):
+    """Unlike KeyboardInterrupt, Typer lets it pass."""
+
+
+@contextmanager
+def _signals() -> Iterator[None]:
+    """Ctrl-C and a request to terminate unwind the command, so that it clears up and reports."""
+
+    def unwind(number: int, _: object) -> None:
+        signal.signal(number, signal.SIG_DFL)
+        raise _Signalled(number)
+
+    with ExitStack() as stack:
+        for number in (signal.SIGINT, signal.SIGTERM):
+            if signal.getsignal(number) not in (signal.SIG_IGN, None):
+                with suppress(ValueError):  # Only the main thread has signals.
+                    stack.callback(signal.signal, number, signal.signal(number, unwind))
+        yield

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from normplugin.base.budget import TIMEOUT
 from normplugin.base.errors import NormpluginError
-from normplugin.base.requirements import UnusablePackage
-from normplugin.cli.scripting import App
+from normplugin.cli.options import App
 
 if TYPE_CHECKING:
     from normplugin.adapter.document import Document
@@ -49,6 +49,14 @@ Tolerance = Annotated[
     float | None,
     typer.Option(help="The relative difference that still matches, such as 0.2 for int8."),
 ]
+Timeout = Annotated[
+    float | None,
+    typer.Option(metavar="SECONDS", help=f"For one run in verification; {TIMEOUT:g} by default."),
+]
+Memory = Annotated[
+    float | None,
+    typer.Option(metavar="GB", help="For verification; by default 4, and more for large models."),
+]
 Opset = Annotated[int | None, typer.Option(help="Also move an ONNX model to this opset.")]
 Freeze = Annotated[
     bool,
@@ -85,13 +93,10 @@ def load(path: Path, like: Path | None = None, freeze: bool = False) -> Document
 
 def load_to_run(path: Path, other: Path) -> Document[Any]:
     """Read a model for its own runtime or, if that is not installed, for that of ``other``."""
-    try:
-        (document := load(path)).opener()
-    except UnusablePackage:
-        if other.suffix.lower() != ".xml":
-            raise
-        return load(path, other)
-    return document
+    from normplugin.adapter import discovery
+
+    like = other if other.suffix.lower() == ".xml" else None
+    return discovery.reference(path, lambda path: load(path, like))
 
 
 def note(text: object) -> None:

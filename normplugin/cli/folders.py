@@ -2,13 +2,9 @@
 
 from __future__ import annotations
 
-import os
 import re
-import shutil
-import tempfile
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
-from functools import partial
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -115,8 +111,21 @@ def run_each(models: list[Path], work: Callable[[Path], object]) -> dict[Path, O
     outcomes = {}
     for at, name in enumerate(models, 1):
         note(printable(f"Model {at} of {len(models)}: {name}"))
-        outcomes[name] = scripting.attempt(partial(work, name))
+        outcomes[name] = outcome = Outcome()
+        try:
+            with scripting.gathering(outcome), explained(), _exit_into(outcome):
+                work(name)
+        except NormpluginError as error:
+            outcome.status, outcome.error = scripting.BAD_INPUT, str(error)
     return outcomes
+
+
+@contextmanager
+def _exit_into(outcome: Outcome) -> Iterator[None]:
+    try:
+        yield
+    except typer.Exit as end:
+        outcome.status = end.exit_code
 
 
 def summarize(
@@ -136,33 +145,6 @@ def summarize(
     seen = {outcome.status for outcome in outcomes.values()}
     gravest = (scripting.DIFFER, scripting.NOT_VERIFIED)
     raise typer.Exit(next((status for status in gravest if status in seen), scripting.DONE))
-
-
-def weights_by_model(folder: Path, models: list[Path]) -> dict[Path, set[Path]]:
-    """The files, relative to ``folder``, that hold each model's weights."""
-    weights: dict[Path, set[Path]] = {name: set() for name in models}
-    for name in models:
-        with suppress(NormpluginError), explained():  # The model's own turn reports it.
-            weights[name] = {
-                Path(os.path.relpath(file, folder)) for file in load(folder / name).weight_files()
-            }
-    return weights
-
-
-def stamp(path: Path) -> object:
-    """Changes when the file is written."""
-    with suppress(OSError):
-        return (facts := path.stat()).st_ino, facts.st_mtime_ns
-    return None
-
-
-def copy(source: Path, target: Path) -> None:
-    """Copies the contents of a link, and never writes through one."""
-    target.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(".tmp", ".normplugin-", target.parent) as scratch:
-        shutil.copyfile(source, staged := Path(scratch, target.name))
-        staged.chmod(staged.stat().st_mode | source.stat().st_mode & 0o111)
-        staged.replace(target)
 
 
 def verdict_text(verdict: Mapping[str, Any]) -> str:

@@ -10,7 +10,7 @@ from typer import Option
 from normplugin import verbs
 from normplugin.cli import advice, flags
 from normplugin.cli.common import Model, Output, Shape, Verify, app, examples
-from normplugin.cli.writing import finish, open_for, writes
+from normplugin.cli.writing import budget, finish, open_for, writes
 
 
 @app.command(
@@ -31,7 +31,7 @@ def optimize(
         from normplugin.measure import tuning
 
         document, report = tuning.tune(
-            lambda: open_for(model, output), flags.parse_shapes(shape or ())
+            lambda: open_for(model, output), flags.parse_shapes(shape or ()), budget()
         )
     else:
         document = open_for(model, output)

@@ -11,7 +11,18 @@ from normplugin.base import arguments
 from normplugin.base.errors import NormpluginError
 from normplugin.base.progress import step
 from normplugin.cli import flags, folders
-from normplugin.cli.common import Model, Samples, Shape, Tolerance, app, examples, load, load_to_run
+from normplugin.cli.common import (
+    Memory,
+    Model,
+    Samples,
+    Shape,
+    Timeout,
+    Tolerance,
+    app,
+    examples,
+    load,
+    load_to_run,
+)
 from normplugin.cli.scripting import STATUS_OF, tell
 
 
@@ -29,6 +40,8 @@ def verify(
     images: Samples = None,
     shape: Shape = None,
     tolerance: Tolerance = None,
+    timeout: Timeout = None,
+    memory: Memory = None,
     strict: Annotated[
         bool, typer.Option("--strict", help="Always on here: 'not verified' exits with 3.")
     ] = False,
@@ -40,6 +53,7 @@ def verify(
         raise NormpluginError("verify compares two models; put sample files after --images")
     samples = [*(images or ()), *(more or ())]
     allowed = arguments.as_tolerance("--tolerance", tolerance)
+    budget = arguments.as_budget(timeout, memory, "--")
 
     def compare(first: Path, second: Path, shape: list[str] | None) -> None:
         tell(original=str(first), rewritten=str(second))
@@ -52,6 +66,7 @@ def verify(
                 samples,
                 tolerance=allowed,
                 is_ours=False,
+                budget=budget,
             )
         tell(verification=verdict.as_dict())
         typer.echo(str(verdict))

@@ -44,10 +44,7 @@ def options(
             notes.append(point.load()())
         except ImportError as error:
             notes.append(f"{point.name}: needs the package {error.name}")
-    if as_json:
-        facts = {"version": own, "packages": packages, "notes": notes}
-        scripting.show("version", scripting.Outcome(facts=facts))
-    else:
-        lines = [f"{name} {number}" for name, number in ({"normplugin": own} | packages).items()]
-        typer.echo("\n".join(map(printable, lines + notes)))
+    scripting.tell(version=own, packages=packages, notes=notes)
+    lines = [f"{name} {number}" for name, number in ({"normplugin": own} | packages).items()]
+    typer.echo("\n".join(map(printable, lines + notes)))
     raise typer.Exit

@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 from normplugin.adapter.document import Document, Feeds, Runner
+from normplugin.base.budget import Budget
 from normplugin.base.progress import progress
 from normplugin.measure.timing import Loader, Race, race
 from normplugin.verify.isolation import Models
 from normplugin.verify.pairing import Side, pair_up
 from normplugin.verify.probes import CannotRun, Shapes, find_probes
+from normplugin.verify.worker import Stopped
 
 LOADS = 5
 # For all the runs of a benchmark together.
 SECONDS = 5.0
+# Whoever asks to time a model means it to run, and has no flag to raise a limit.
+_AS_THEY_NEED = Budget(memory=math.inf)
 
 
 def bench(
@@ -29,9 +34,9 @@ def bench(
         return race(loaders, LOADS, seconds / LOADS / (len(loaders) + 1), advance)
 
 
-def feeds_for(raw: Side, shapes: Shapes, *sides: Side) -> Feeds:
+def feeds_for(raw: Side, shapes: Shapes, *sides: Side, budget: Budget = _AS_THEY_NEED) -> Feeds:
     """A sample that each side was seen to run, in a process whose crash does no harm."""
-    with Models() as models:
+    with Models(budget) as models:
         runners = {
             side: models.runner(side.document, models.file_of(side.document), "optimized")
             for side in sides or (raw,)
@@ -44,7 +49,7 @@ def feeds_for(raw: Side, shapes: Shapes, *sides: Side) -> Feeds:
 
         try:
             return find_probes(raw, raw.steps, shapes, run).generate()
-        except CannotRun as error:
+        except (CannotRun, Stopped) as error:
             raise CannotRun(f"a model that does not run cannot be timed: {error}") from error
 
 

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 from normplugin import verbs
 from normplugin.adapter.document import Document, Feeds
+from normplugin.base.budget import Budget
 from normplugin.base.progress import progress
 from normplugin.base.report import Report
 from normplugin.forms import STAGES, Form, form_name
@@ -23,14 +24,14 @@ DocumentT = TypeVar("DocumentT", bound=Document[Any])
 _WORTHWHILE = 1.01
 
 
-def tune(load: Callable[[], DocumentT], shapes: Shapes) -> tuple[DocumentT, Report]:
+def tune(load: Callable[[], DocumentT], shapes: Shapes, budget: Budget) -> tuple[DocumentT, Report]:
     """Try each family's forms in turn, keeping the best so far, and at last the original.
 
     Only what matches the default rewrite is timed. The original would be a poor reference, as the
     default may work around a fault of the runtime that a rival and the original share.
     """
     original = load()
-    feeds = feeds_for(Side(original), shapes)
+    feeds = feeds_for(Side(original), shapes, budget=budget)
     present = {stage(node) for g in original.graphs() for node in g.nodes for stage in STAGES}
     families = {
         family: choices for family, choices in original.forms().items() if family in present
@@ -43,14 +44,14 @@ def tune(load: Callable[[], DocumentT], shapes: Shapes) -> tuple[DocumentT, Repo
         return document, verbs.optimize(document, forms)
 
     def agrees(name: str, document: DocumentT) -> bool:
-        verdict = verify(default, document, shapes)
+        verdict = verify(default, document, shapes, budget=budget)
         if not verdict.ok:
             why = "differ" if verdict.status == Status.DIFFER else "could not be verified"
             notes.append(f"Did not time {name}, as its outputs {why}.")
         return verdict.ok
 
     default, _ = best = candidate(preferred)
-    if default.changed and verify(original, default, shapes).status == Status.DIFFER:
+    if default.changed and verify(original, default, shapes, budget=budget).status == Status.DIFFER:
         note = "Tuned nothing and kept the original, as the rewritten model's outputs differ."
         return original, Report(original.runtime, notes=[note])
     with progress("Tuning", (len(families) + 1) * LOADS) as advance:

@@ -21,8 +21,8 @@ from normplugin.verbs.optimizing import editable, simplify
 
 _ROUNDING = (
     "Warning: {!r} was resized as whole numbers, and is now resized as floats. Nothing rounds or "
-    "clips there any more, so outputs differ a little. For verification, the command line "
-    "gives the original that same change."
+    "clips there any more, so outputs differ a little. Verification gives the original "
+    "that same change."
 )
 
 

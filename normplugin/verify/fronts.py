@@ -16,8 +16,9 @@ from normplugin.graph.tensors import Array, dtype_named
 from normplugin.inputs import extraction, feeding
 from normplugin.inputs.record import Step
 from normplugin.pipeline import marks
-from normplugin.verify.isolation import Models, RunFailed
+from normplugin.verify.isolation import Models
 from normplugin.verify.pairing import Side
+from normplugin.verify.worker import RunFailed
 
 # In gray levels: for all but one value in a thousand, and for all.
 _NEARLY_ALL, _ALL = 2, 4

@@ -54,6 +54,8 @@ class Evidence:
     nudged: Sequence[Any] = ()
     # An earlier sample has shown that the output responds to the input.
     responds: bool = False
+    # The model does not fix the output's sizes, so chance may set them.
+    has_free_sizes: bool = False
 
 
 @dataclass(frozen=True)
@@ -87,7 +89,10 @@ def _agreement(evidence: Evidence, limits: Limits) -> Finding:
 
     if not _has_number(want) and np.isfinite(found):
         return Finding(Status.NOT_VERIFIED, None, tolerance, "it holds no finite number")
-    if (chance := moved(evidence.again)) > limits.response and (found < np.inf or chance == np.inf):
+    chance = moved(evidence.again)
+    # Two runs of a voice can be equally long, though the next is not.
+    by_chance = chance == np.inf or (evidence.has_free_sizes and _differ_in_size(want, got))
+    if chance > limits.response and (found < np.inf or by_chance):
         return Finding(Status.NOT_VERIFIED, None, tolerance, "it is random")
     if found <= tolerance:
         return Finding(Status.MATCH, found, tolerance)
@@ -170,6 +175,11 @@ def _finite(output: Any) -> int:
 
 def _has_number(output: Any) -> bool:
     return output is not None and _finite(output) > 0
+
+
+def _differ_in_size(want: Any, got: Any) -> bool:
+    mine, theirs = entries(want), entries(got)
+    return (mine.dtype, mine.ndim) == (theirs.dtype, theirs.ndim) and mine.size != theirs.size
 
 
 def _mismatch(want: Any, got: Any) -> str:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -19,17 +20,19 @@ from normplugin.inputs.channels import first_convolution
 from normplugin.inputs.planning import default_input
 from normplugin.inputs.record import Step
 from normplugin.verify import values
-from normplugin.verify.isolation import Crashed
+from normplugin.verify.isolation import NotLoaded
 from normplugin.verify.pairing import Side
+from normplugin.verify.sizing import Axes, Sizing, guesses, within
 from normplugin.verify.values import Kind
+from normplugin.verify.worker import Crashed, RunFailed, Stopped, TimedOut
 
 Shapes = Mapping[str | None, Sequence[int]]
 
-# What dynamic sizes become, as (batch, any other), until the model accepts one.
-_GUESSES = ((2, 64), (1, 64), (1, 48), (1, 32), (1, 224), (1, 256), (1, 16000), (1, 1))
 # For an input that takes any frame, in turn: wide, large, upright and small.
 _FRAMES = ((270, 480), (720, 1280), (334, 100), (46, 62))
 _MAX_ELEMENTS = 1 << 27
+# Each guess that crashes the runtime or fills the memory costs a new process.
+_COSTLY_GUESSES = 3
 
 
 class CannotRun(NormpluginError):
@@ -42,8 +45,16 @@ class Probes:
 
     inputs: Mapping[str, Value]
     steps: Mapping[str, Step]
-    shapes: Mapping[str, tuple[int, ...]]
+    sizing: Sizing
     any_frame: Collection[str] = ()
+
+    @cached_property
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        return self.sizing.shapes
+
+    @property
+    def elements(self) -> int:
+        return max(map(math.prod, self.shapes.values()), default=0)
 
     def generate(self, kind: Kind = Kind.USUAL, seed: int = 0) -> dict[str, Array]:
         rng = np.random.default_rng(seed)
@@ -62,6 +73,32 @@ class Probes:
         """What verification feeds when the user gives nothing."""
         return (self.generate(kind, seed) for seed, kind in enumerate(kinds))
 
+    def resized(self, run: Runner) -> Probes:
+        """With a second size for each guessed axis, as far as ``run`` accepts one."""
+
+        def accepts(sizing: Sizing) -> bool:
+            probes = replace(self, sizing=sizing)
+            try:
+                return probes.elements <= _MAX_ELEMENTS and run(probes.generate()) is not None
+            except TimedOut:
+                raise
+            except (RunFailed, Stopped):
+                return False
+
+        return replace(self, sizing=self.sizing.changed(accepts))
+
+    def unchanged_in(self, other: Probes) -> dict[str, list[int]]:
+        """By input, the guessed axes that have the same size in both."""
+        found = {
+            name: [
+                axis
+                for axis, label in enumerate(labels)
+                if isinstance(label, str) and self.shapes[name][axis] == other.shapes[name][axis]
+            ]
+            for name, labels in self.sizing.labels.items()
+        }
+        return {name: axes for name, axes in found.items() if axes}
+
     def _values(
         self, name: str, shape: tuple[int, ...], kind: Kind, rng: np.random.Generator
     ) -> Array:
@@ -69,6 +106,8 @@ class Probes:
         assert x.dtype is not None
         if step and step.front and step.takes_levels:
             made = values.pixels(kind, shape, np.dtype(np.uint8), rng)
+        elif is_float(x.dtype) and not step and values.is_control(math.prod(shape), self.elements):
+            made = values.controls(kind, shape, rng)
         elif is_float(x.dtype):
             mean, std = step.fed_constants() if step and kind is not Kind.RAW else (0, 1)
             made = values.floats(kind, shape, rng) * std + mean
@@ -85,63 +124,78 @@ class Probes:
 def find_probes(side: Side, steps: Mapping[str, Step], given: Shapes, run: Runner) -> Probes:
     """Choose sizes for the dynamic axes of ``side`` that ``run`` accepts."""
     inputs = side.inputs
-    bounds = {name: side.document.size_bounds(name) for name in inputs}
     named = {name or default_input(inputs, steps): tuple(shape) for name, shape in given.items()}
     for name, shape in named.items():
         check_choice("input", name, inputs)
-        x = inputs[name]
-        fits = all(x.size(axis) in (None, size) for axis, size in enumerate(shape))
-        if not fits or x.rank not in (None, len(shape)):
-            raise NormpluginError(f"input {name!r} is {shape_text(x)}; give a --shape that fits it")
-        if _within(shape, bounds[name]) != shape:
-            raise NormpluginError(
-                f"input {name!r} bounds its sizes, and the nearest shape that it takes is "
-                f"{list(_within(shape, bounds[name]))}; give a --shape that fits it"
-            )
+        _check_fits(name, inputs[name], shape, side.document.size_bounds(name))
     if unfed := [name for name, x in inputs.items() if x.dtype is None or x.dtype.kind in "OSU"]:
-        raise CannotRun(f"no values can be generated for input {unfed[0]!r}")
+        raise CannotRun(f"no values can be generated for input {unfed[0]!r}; give --arrays")
     geometries = {name: step.geometry for name, step in steps.items() if name not in named}
     any_frame = [name for name, each in geometries.items() if each and not each.frame]
-    tried: list[object] = []
-    problem = f"its inputs exceed {_MAX_ELEMENTS} elements"
-    for guess in _GUESSES:
-        shapes = {
-            name: named.get(name) or _within(_guessed(x, steps.get(name), *guess), bounds[name])
-            for name, x in inputs.items()
-        }
-        if shapes in tried or any((count(shape) or 0) > _MAX_ELEMENTS for shape in shapes.values()):
+    axes = {
+        name: _axes(side, name, steps.get(name), named.get(name), name in any_frame)
+        for name in inputs
+    }
+    failures: list[Exception] = []
+    tried, most = [], _MAX_ELEMENTS
+    for sizing in guesses(axes):
+        probes = Probes(inputs, steps, sizing, any_frame)
+        if probes.shapes in tried or probes.elements > most:
             continue
-        probes = Probes(inputs, steps, shapes, any_frame)
+        tried.append(probes.shapes)
         try:
             run(probes.generate())
-        except Exception as error:
-            problem = problem if tried else first_line(error)
-            tried.append(shapes)
-            if isinstance(error, Crashed) and len(tried) > 1:
-                break  # Each further try would cost a new process.
-        else:
             return probes
+        except NotLoaded as error:
+            raise CannotRun(first_line(error)) from error
+        except TimedOut:
+            raise
+        except Exception as error:
+            failures.append(error)
+            most = probes.elements // 2 if isinstance(error, Stopped) else most
+        if sum(isinstance(each, Crashed | Stopped) for each in failures) >= _COSTLY_GUESSES:
+            break
+    if stopped := [each for each in failures if isinstance(each, Stopped)]:
+        raise stopped[0]
+    problem = first_line(failures[0]) if failures else f"they exceed {_MAX_ELEMENTS} elements"
     guessed = any(name not in named and count(x.shape) is None for name, x in inputs.items())
-    raise CannotRun(problem + "; --shape gives sizes for dynamic inputs" * guessed)
+    raise CannotRun(f"the generated samples may not suit it ({problem}); {remedy(guessed)}")
 
 
-def _within(shape: tuple[int, ...], bounds: Mapping[int, range]) -> tuple[int, ...]:
-    return tuple(
-        min(max(size, bounds[axis][0]), bounds[axis][-1]) if axis in bounds else size
-        for axis, size in enumerate(shape)
-    )
+def remedy(guessed: bool) -> str:
+    return "give real samples with --images or --arrays" + ", or sizes with --shape" * guessed
 
 
-def _guessed(x: Value, step: Step | None, batch: int, other: int) -> tuple[int, ...]:
+def _check_fits(name: str, x: Value, shape: tuple[int, ...], bounds: Mapping[int, range]) -> None:
+    fits = all(x.size(axis) in (None, size) for axis, size in enumerate(shape))
+    if not fits or x.rank not in (None, len(shape)):
+        raise NormpluginError(f"input {name!r} is {shape_text(x)}; give a --shape that fits it")
+    if within(shape, bounds) != shape:
+        raise NormpluginError(
+            f"input {name!r} bounds its sizes, and the nearest shape that it takes is "
+            f"{list(within(shape, bounds))}; give a --shape that fits it"
+        )
+
+
+def _axes(
+    side: Side, name: str, step: Step | None, given: tuple[int, ...] | None, any_frame: bool
+) -> Axes:
+    x = side.inputs[name]
     convolution = first_convolution(x)
     unknown = (step and step.rank) or (1 - convolution[0] if convolution else 2)
-    rank = unknown if x.rank is None else x.rank
-    guess = [batch if axis == 0 and rank > 1 else other for axis in range(rank)]
-    if convolution and convolution[1]:
-        guess[convolution[0]] = convolution[1]
-    if step and step.fed_axis is not None and step.channels:
-        guess[step.fed_axis] = step.channels
-    return tuple(guess[axis] if (size := x.size(axis)) is None else size for axis in range(rank))
+    rank = len(given) if given else unknown if x.rank is None else x.rank
+    known: list[int | None] = [None] * rank
+    if convolution and convolution[1] and not given:
+        known[convolution[0]] = convolution[1]
+    if step and step.fed_axis is not None and step.channels and not given:
+        known[step.fed_axis] = step.channels
+    sizes = [known[axis] if (size := x.size(axis)) is None else size for axis in range(rank)]
+    if step and any_frame:  # Each sample has a frame of its own, so those axes need no guess.
+        framed = feeding.with_frame(step, (-1,) * rank, _FRAMES[0])
+        sizes = [size if own < 0 else own for size, own in zip(sizes, framed, strict=True)]
+    return Axes(
+        tuple(sizes), side.document.size_names(name), side.document.size_bounds(name), given
+    )
 
 
 def _table_rows(x: Value) -> int | None:

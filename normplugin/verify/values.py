@@ -10,6 +10,7 @@ from normplugin.graph.tensors import Array, DType, is_float
 
 # An integer input up to this size may hold sizes or rates, where large values are not harmless.
 FEW = 16
+_CONTROLS = 8
 
 
 class Kind(Enum):
@@ -26,6 +27,17 @@ def floats(kind: Kind, shape: tuple[int, ...], rng: np.random.Generator) -> Arra
     if kind is Kind.RAW:
         return _tiles(rng.uniform(0, 255, shape), rng)
     return rng.normal(0, 1e-3 if kind is Kind.TINY else 1, shape)
+
+
+def is_control(size: int, largest: int) -> bool:
+    """A few numbers beside a larger input may set a speed, a length or a strength of noise."""
+    return size <= _CONTROLS and size < largest
+
+
+def controls(kind: Kind, shape: tuple[int, ...], rng: np.random.Generator) -> Array:
+    """Near one, as a model may multiply or divide a length by them."""
+    sizes = np.asarray(rng.uniform(0.5, 1, shape))
+    return -sizes if kind is Kind.RAW else sizes
 
 
 def pixels(kind: Kind, shape: tuple[int, ...], dtype: DType, rng: np.random.Generator) -> Array:
@@ -53,8 +65,11 @@ def integers(
 
 def varied(feeds: dict[str, Array]) -> dict[str, Array]:
     """A sample of the same sort with other contents: mirrored, and at half the strength."""
+    largest = max((x.size for x in feeds.values()), default=0)
 
     def vary(x: Array) -> Array:
+        if is_float(x.dtype) and is_control(x.size, largest):
+            return np.array(x * 0.9, x.dtype)
         if is_float(x.dtype):
             return np.array(np.flip(x) / 2, x.dtype, order="C")
         if x.dtype.kind in "iu":

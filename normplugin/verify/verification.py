@@ -11,18 +11,21 @@ import numpy as np
 
 from normplugin import verbs
 from normplugin.adapter.document import Document, Feeds, Runner
+from normplugin.base.budget import Budget
 from normplugin.base.errors import NormpluginError
-from normplugin.graph.tensors import Array, is_float
+from normplugin.graph.tensors import Array, count, is_float
 from normplugin.inputs.record import Step
+from normplugin.verbs.extracting import stop_rounding
 from normplugin.verify import distance, tolerances
 from normplugin.verify.fronts import CheckedFront, check_fronts, share_fronts
-from normplugin.verify.isolation import Crashed, Models, RunFailed
+from normplugin.verify.isolation import Models, NotLoaded
 from normplugin.verify.judge import Evidence, Finding, Status, judge
 from normplugin.verify.pairing import Side, applied, pair_up
-from normplugin.verify.probes import CannotRun, Shapes, find_probes
+from normplugin.verify.probes import CannotRun, Probes, Shapes, find_probes, remedy
 from normplugin.verify.samples import Sample, read_samples
 from normplugin.verify.values import Kind, varied
 from normplugin.verify.verdict import Output, Verdict
+from normplugin.verify.worker import Crashed, RunFailed, Stopped
 
 Outputs = dict[str, Any]
 
@@ -39,32 +42,31 @@ def verify(
     taken: Mapping[str, Step] | None = None,
     tolerance: float | None = None,
     is_ours: bool = True,
+    budget: Budget | None = None,
 ) -> Verdict:
     """``taken`` are extracted steps. A model that is not ``is_ours`` may be a narrower copy."""
-    original, rewritten = Side(original_document), Side(rewritten_document)
-    raw = pair_up(original, rewritten, taken)
-    terms = tolerances.choose(original, rewritten, tolerance, is_ours)
-    kinds = (Kind.USUAL, Kind.PICTURE) * 2 if terms.converted else tuple(Kind)
-    with Models() as models:
+    with Models(budget or Budget()) as models:
+        if taken:
+            original_document = type(original_document)(models.file_of(original_document))
+            stop_rounding(original_document, taken)
+        original, rewritten = Side(original_document), Side(rewritten_document)
+        raw = pair_up(original, rewritten, taken)
+        terms = tolerances.choose(original, rewritten, tolerance, is_ours)
         fronts = [] if is_ours else share_fronts(models, original, rewritten)
-        comparison = _Comparison(models, original, rewritten, terms, fronts)
+        comparison = _Comparison(models, original, rewritten, terms, fronts, not samples)
         steps, run = {**raw.steps, **(taken or {})}, comparison.reference
         try:
             if samples:
-                comparison.add(read_samples(samples, raw, steps, shapes, run), must_run=True)
+                comparison.add(read_samples(samples, raw, steps, shapes, run))
             else:
-                probes = find_probes(raw, steps, shapes, run)
-                comparison.add(probes.samples(kinds))
-                if comparison.has_few_labels:
-                    more = (Kind.USUAL, Kind.PICTURE) * (_LABEL_SAMPLES // 2)
-                    comparison.add(
-                        probes.generate(k, seed) for seed, k in enumerate(more, len(kinds))
-                    )
-                if comparison.is_open:
-                    comparison.add(varied(dict(feeds)) for feeds in probes.samples(kinds))
+                comparison.add_generated(find_probes(raw, steps, shapes, run))
         except CannotRun as error:
             comparison.failure = Status.NOT_VERIFIED, f"the original cannot be run: {error}"
-    return comparison.verdict(similarity=not is_ours, is_generated=not samples)
+        except Stopped as error:
+            comparison.stop(error)
+        except MemoryError:
+            comparison.stop(Stopped("comparing the outputs needs more memory than there is"))
+    return comparison.verdict(similarity=not is_ours)
 
 
 class _Comparison:
@@ -75,6 +77,7 @@ class _Comparison:
         other: Side,
         terms: tolerances.Terms,
         fronts: list[CheckedFront],
+        is_generated: bool,
     ):
         self._models, self._original, self._other, self._terms = models, original, other, terms
         self._file = models.file_of(original.document)
@@ -84,7 +87,8 @@ class _Comparison:
         self._fronts = fronts + check_fronts(models, original, other, "plain")
         self._fronts += check_fronts(models, other, original, "optimized")
         self._outputs: dict[str, Output] = {}
-        self._samples = 0
+        self._samples, self._is_generated = 0, is_generated
+        self._notes = [terms.note] if terms.note else []
         # How many entries were compared, or infinity once some were not whole numbers.
         self._labels = 0.0
         self.failure: tuple[Status, str] | None = None
@@ -104,40 +108,65 @@ class _Comparison:
         return self._plain(self._original.adapt(feeds))
 
     @property
-    def has_few_labels(self) -> bool:
-        is_settled = self.failure or any(o.status is Status.DIFFER for o in self._outputs.values())
-        return not is_settled and 0 < self._labels < _FEW_LABELS
+    def _is_settled(self) -> bool:
+        return bool(self.failure) or any(o.status is Status.DIFFER for o in self._outputs.values())
 
     @property
-    def is_open(self) -> bool:
+    def _is_open(self) -> bool:
         """Whether more samples may settle an output."""
-        outputs = [output for output in self._outputs.values() if not output.fixed]
-        statuses = {output.status for output in outputs if not output.skipped}
-        return (
-            not self.failure and Status.NOT_VERIFIED in statuses and Status.DIFFER not in statuses
-        )
+        outputs = (each for each in self._outputs.values() if not (each.fixed or each.skipped))
+        return any(output.status is Status.NOT_VERIFIED for output in outputs)
 
-    def verdict(self, similarity: bool, is_generated: bool) -> Verdict:
-        terms, tolerance = self._terms, self._terms.limits.tolerance
-        notes = [terms.note] if terms.note else []
+    def add_generated(self, probes: Probes) -> None:
+        usual = (Kind.USUAL, Kind.PICTURE)
+        kinds = usual * 2 if self._terms.converted else tuple(Kind)
+        self.add(probes.samples(kinds))
+        if not self._is_settled:
+            self._add_second_size(probes)
+        if not self._is_settled and 0 < self._labels < _FEW_LABELS:
+            more = enumerate(usual * (_LABEL_SAMPLES // 2), len(kinds))
+            self.add(probes.generate(kind, seed) for seed, kind in more)
+        if not self._is_settled and self._is_open:
+            self.add(varied(dict(feeds)) for feeds in probes.samples(kinds))
+
+    def _add_second_size(self, probes: Probes) -> None:
+        if (other := probes.resized(self.reference)).shapes != probes.shapes:
+            self.add([other.generate()])
+        self._notes += [
+            f"{name!r} was tried at one size only along axes {axes}, as the original took no other."
+            for name, axes in probes.unchanged_in(other).items()
+        ]
+
+    def stop(self, error: Stopped) -> None:
+        """Our own samples are as likely a cause as the model."""
+        if self._is_generated:
+            reason = f"{error} on generated samples; {remedy(guessed=True)}, or {error.remedy}"
+        else:
+            reason = f"{error}; give smaller samples, or {error.remedy}"
+        self.failure = Status.NOT_VERIFIED, reason
+
+    def verdict(self, similarity: bool) -> Verdict:
+        terms, tolerance, notes = self._terms, self._terms.limits.tolerance, self._notes
         notes += dict.fromkeys(note for front in self._fronts for note in front.notes)
         faults = ((Status.DIFFER, front.fault) for front in self._fronts if front.fault)
         failure = next(faults, self.failure)
         verdict = Verdict(self._outputs, tolerance, self._samples, notes, failure, similarity)
-        if verdict.status == Status.DIFFER and terms.advice:
+        if self.failure and verdict.status == Status.DIFFER != self.failure[0]:
+            verdict.notes.append(f"Not all checks were made, as {self.failure[1]}.")
+        elif verdict.status == Status.DIFFER and terms.advice:
             verdict.notes.append(terms.advice)
-        elif verdict.status == Status.NOT_VERIFIED and is_generated and not self.failure:
+        elif verdict.status == Status.NOT_VERIFIED and self._is_generated and not self.failure:
             verdict.notes.append("The samples were generated; try verify --images with real ones.")
         return verdict
 
-    def add(self, samples: Iterable[Feeds], must_run: bool = False) -> None:
+    def add(self, samples: Iterable[Feeds]) -> None:
         for feeds in samples:
             try:
                 expected = self.reference(feeds)
             except RunFailed as error:
-                if not must_run:
+                if self._is_generated:
                     continue  # Generated values need not be valid ones.
-                if not isinstance(error, Crashed):
+                if not isinstance(error, Crashed | NotLoaded):
                     raise NormpluginError(
                         f"the original cannot be run on a sample: {error}; give samples that fit it"
                     ) from error
@@ -153,8 +182,8 @@ class _Comparison:
                 return
             self._compare(feeds, expected, _named_like(expected, actual))
             # Figures over all samples matter for the user's own, and for a narrower copy.
-            is_settled = all(each.status is Status.DIFFER for each in self._outputs.values())
-            if is_settled and not (must_run or self._terms.converted):
+            all_differ = all(each.status is Status.DIFFER for each in self._outputs.values())
+            if self.failure or (all_differ and self._is_generated and not self._terms.converted):
                 return
 
     def _blame(self, feeds: Feeds, error: RunFailed) -> tuple[Status, str]:
@@ -167,14 +196,17 @@ class _Comparison:
             pass
         except RunFailed as own:
             if type(own) is type(error):
-                return Status.NOT_VERIFIED, f"the original fails in the same way: {error}"
+                ours = self._is_generated and not isinstance(error, NotLoaded)
+                advice = f"; the generated samples may not suit it, so {remedy(guessed=False)}"
+                reason = f"the original fails in the same way: {error}{advice * ours}"
+                return Status.NOT_VERIFIED, reason
         return Status.DIFFER, f"the original runs, but the other model does not: {error}"
 
     def _compare(self, feeds: Feeds, expected: Outputs, actual: Outputs) -> None:
         self._samples += 1
 
         def lazily(run: Callable[[], Outputs]) -> Callable[[], Outputs]:
-            return cache(lambda: _attempt(lambda: _named_like(expected, run())))
+            return cache(lambda: self._attempt(lambda: _named_like(expected, run())))
 
         sources = {
             "again": lazily(partial(self.reference, feeds)),
@@ -186,11 +218,13 @@ class _Comparison:
             "exact": lazily(partial(self._exact, feeds)),
             "nudged": lazily(partial(self._nudged, feeds)),
         }
-        fixed = [value.fixed for value in self._original.graphs[0].outputs]
-        for at, (name, want) in enumerate(expected.items()):
+        declared = dict(zip(expected, self._original.graphs[0].outputs, strict=False))
+        for name, want in expected.items():
             got = _retyped(actual[name], want) if self._terms.converted else actual[name]
-            output = self._outputs.setdefault(name, Output(fixed=fixed[at : at + 1] == [True]))
-            evidence = Evidence(want, got, responds=output.status is Status.MATCH)
+            y = declared.get(name)
+            output = self._outputs.setdefault(name, Output(fixed=bool(y and y.fixed)))
+            responds, is_free = output.status is Status.MATCH, not y or count(y.shape) is None
+            evidence = Evidence(want, got, responds=responds, has_free_sizes=is_free)
             finding = self._judge(output.status, name, evidence, sources)
             output.findings.append(finding)
             if not output.fixed:
@@ -201,6 +235,16 @@ class _Comparison:
                 same, rows = distance.top1(want, got)
                 output.same_winners, output.rows = output.same_winners + same, output.rows + rows
                 output.cosines += [c] if (c := distance.cosine(want, got)) is not None else []
+
+    def _attempt(self, run: Callable[[], Outputs]) -> Outputs:
+        """Evidence that cannot be had excuses nothing."""
+        try:
+            return run()
+        except Stopped as error:
+            self.stop(error)
+        except (RunFailed, NormpluginError):
+            pass
+        return {}
 
     def _judge(
         self,
@@ -251,14 +295,6 @@ class _Comparison:
 
         runs = [outputs(size) for size in (0, *[self._terms.rounding] * _NUDGES)]
         return {name: [each[name] for each in runs] for name in runs[0]}
-
-
-def _attempt(run: Callable[[], Outputs]) -> Outputs:
-    """Evidence that cannot be had excuses nothing."""
-    try:
-        return run()
-    except (RunFailed, NormpluginError):
-        return {}
 
 
 def _named_like(expected: Outputs, actual: Outputs) -> Outputs:

@@ -2,11 +2,15 @@
 
 import json
 import re
+import sys
 import time
 
+import onnx_ir
+import openvino
 import pytest
 
 from normplugin.base import progress
+from tests.support.nets import Net
 from tests.support.users import BAKE_FRAMES, command, image_model, normalizing, refused, saved
 
 WRITTEN = "model output written verification runtime changes refusals notes"
@@ -62,6 +66,54 @@ def test_an_infinite_difference_is_null(tmp_path):
     verdict = as_json("verify", "m.onnx", "other.onnx", status=1)["verification"]
     (output,) = verdict["outputs"].values()
     assert (verdict["verdict"], output["difference"]) == ("differ", None)
+
+
+def test_an_infinite_epsilon_is_null(tmp_path):
+    net = Net()
+    ones = net.const([1, 1])
+    y = net.op("InstanceNormalization", net.input(1, 2, 3), ones, ones, epsilon=float("inf"))
+    (layer,) = as_json("inspect", saved(net.model([y]), tmp_path / "inf.onnx"))["layers"]
+    assert layer["epsilon"] is None
+
+
+@pytest.mark.parametrize(("words", "error"), [("optimise m.onnx", "optimise"), ("", "a command")])
+def test_no_such_command(words, error):
+    result = as_json(*words.split(), status=2)
+    assert result["command"] is None
+    assert error in result["error"]
+
+
+def broken_module():
+    exec("None.attribute")
+
+
+def failing(error):
+    def fail():
+        raise error
+
+    return fail
+
+
+@pytest.mark.parametrize(
+    ("fail", "words"),
+    [
+        (failing(MemoryError()), "not enough memory"),
+        (failing(RuntimeError("std::bad_alloc")), "not enough memory"),
+        (failing(ImportError("DLL load failed")), "does not load (DLL load failed)"),
+        (broken_module, "a package does not load"),
+    ],
+)
+def test_the_machine_s_trouble_is_not_the_model_s(runtime, monkeypatch, fail, words):
+    monkeypatch.setattr(onnx_ir.serde, "deserialize_model", lambda *_: fail())
+    monkeypatch.setattr(openvino.Core, "read_model", lambda *_: fail())
+    error = as_json("inspect", "m.onnx", "--runtime", runtime.name, status=2)["error"]
+    assert words in error
+    assert "invalid" not in error
+
+
+def test_a_command_line_that_cannot_be_imported(monkeypatch):
+    monkeypatch.setitem(sys.modules, "normplugin.cli.inspect", None)
+    assert "does not load" in as_json("inspect", "m.onnx", status=2)["error"]
 
 
 def test_version():

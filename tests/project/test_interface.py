@@ -24,7 +24,8 @@ VERBS = {
     "move_to_preprocess": "model",
     "lower": "model, *, keep=(), opset=None, freeze_weights=False",
     "fuse": "model, *, opset=None, freeze_weights=False",
-    "verify": "original, other, *, tolerance=None, shapes=None, samples=None",
+    "verify": "original, other, *, tolerance=None, shapes=None, samples=None, timeout=None, "
+    "memory=None",
     "NormalizationPass": HOOK,
 }
 SIGNATURES = {
@@ -45,10 +46,10 @@ SIGNATURES = {
     ov_normplugin: VERBS | {"register": f"core=None, {HOOK}", "add_steps": "ppp, normalization"},
 }
 WRITING = "--output --shape --verify --no-verify --strict --tolerance --images --arrays"
-WRITING += " --freeze-weights"
+WRITING += " --freeze-weights --timeout --memory"
 FLAGS = {
     "inspect": "--json --profile --shape --runtime --freeze-weights",
-    "verify": "--images --arrays --shape --tolerance --strict",
+    "verify": "--images --arrays --shape --tolerance --strict --timeout --memory",
     "bench": "--shape --runtime --seconds",
     "demo": "",
     "optimize": f"{WRITING} --tune",

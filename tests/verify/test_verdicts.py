@@ -2,7 +2,6 @@
 
 import json
 import os
-import signal
 
 import numpy as np
 import openvino
@@ -17,7 +16,16 @@ from ort_transforms.document import OnnxDocument
 from ov_normplugin.document import OpenVinoDocument
 from tests.support.nets import Net
 from tests.support.runtimes import OV
-from tests.support.users import FRAMES, IMAGENET, command, contents, image_model, refused, saved
+from tests.support.users import (
+    FRAMES,
+    IMAGENET,
+    command,
+    contents,
+    image_model,
+    normalizing,
+    refused,
+    saved,
+)
 
 FAULTS = {
     "zeroed": np.zeros_like,
@@ -183,7 +191,31 @@ def test_results_are_verified_as_they_are(runtime):
     assert runtime.verbs.verify(baked, runtime.verbs.extract(baked.model)).ok
 
 
-@pytest.mark.parametrize("bounds", [(320, 330), (2, 9), (100, -1)])
+def test_python_agrees_with_the_command_line_after_extract(runtime, tmp_path):
+    net = Net()
+    x = net.feed(np.zeros((1, 3, 12, 14), np.uint8), name="image")
+    x = net.op("Resize", x, "", "", net.ints(1, 3, 8, 10), mode="linear")
+    x = net.conv(normalizing(net, net.op("Cast", x, to=1)), 4, 3, 3, 3)
+    source = saved(net.model([x]), tmp_path / "m.onnx")
+    printed = command("extract", source, "-o", tmp_path / f"out{runtime.suffix}", "--json").out
+    assert "whole numbers" in printed
+    found = runtime.verbs.verify(source, runtime.verbs.extract(source))
+    assert found.ok
+    assert found.as_dict() == json.loads(printed)["verification"]
+    loaded = runtime.load(net.model([x]))
+    assert runtime.verbs.verify(loaded, runtime.verbs.extract(loaded)).ok
+
+
+def test_a_random_length_is_no_difference():
+    def model(length):
+        net = Net()
+        x = net.op("Tile", net.input(4, declared=["n"]), net.ints(length))
+        return net.model([net.op("Add", x, net.op("RandomUniformLike", x))])
+
+    assert "it is random" in str(ort_transforms.verify(model(2), model(3)))
+
+
+@pytest.mark.parametrize("bounds", [(120, 130), (2, 9), (100, -1)])
 def test_guessed_sizes_respect_bounds(bounds):
     model = OV.load(image_model(declared=["n", 3, "h", "w"]))
     model.reshape([openvino.Dimension(3, 4), 3, *[openvino.Dimension(*bounds)] * 2])
@@ -213,7 +245,7 @@ def crashing(path, mode):
     """Stands in for a runtime. It dies on the models that hold the op which the folder names."""
     op, modes = json.loads((path.parent / "crash").read_text())
     if op.encode() in path.read_bytes() and mode in modes:
-        os.kill(os.getpid(), signal.SIGKILL)
+        os._exit(70)
     return ort_run.open_file(path, mode)
 
 
