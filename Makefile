@@ -38,7 +38,7 @@ lint: .venv/.dev
 	$(BIN)/mypy --strict
 
 kernels: .venv/.base
-	CFLAGS="$(WARNINGS)" $(BIN)/python -m ort_transforms.kernels.build
+	CFLAGS="$(WARNINGS)" $(BIN)/python -m normplugin.native.build
 
 sanitize: sanitize-4 sanitize-16
 
@@ -46,7 +46,7 @@ sanitize: sanitize-4 sanitize-16
 sanitize-%: .venv/.dev
 	mkdir -p build
 	CFLAGS="$(WARNINGS) $(SANITIZERS) -DPORTABLE_WIDTH=$*" \
-		$(BIN)/python -m ort_transforms.kernels.build build/$@.so
+		$(BIN)/python -m normplugin.native.build build/$@.so
 	LD_PRELOAD="$(PRELOAD)" ASAN_OPTIONS=detect_leaks=0 NORMPLUGIN_TEST_LIBRARY=build/$@.so \
 		$(BIN)/pytest -q --capture=sys tests/ort_transforms/kernels/test_operator.py
 

@@ -11,7 +11,7 @@ from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 class KernelsHook(BuildHookInterface):
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         # Importing the package would need its dependencies.
-        script = runpy.run_path(str(Path(self.root, "ort_transforms/kernels/build.py")))
+        script = runpy.run_path(str(Path(self.root, "normplugin/native/build.py")))
         library, editable = script["LIBRARY"], version == "editable"
         self._scratch = tempfile.TemporaryDirectory()
         target = library if editable else Path(self._scratch.name, library.name)

@@ -20,12 +20,11 @@ sys.dont_write_bytecode = False
 
 def pytest_sessionstart():
     """Tests run the kernels of this checkout. Without a compiler, those tests are skipped."""
-    from ort_transforms import kernels
-    from ort_transforms.kernels import build
+    from normplugin.native import build, library
 
     if not shutil.which((os.environ.get("CC") or "cc").split()[0]):
-        os.environ[kernels.SWITCH] = "0"
-    if os.environ.get(kernels.SWITCH) != "0" and not build.is_current():
+        os.environ[library.SWITCH] = "0"
+    if os.environ.get(library.SWITCH) != "0" and not build.is_current():
         build.build()
 
 

@@ -17,6 +17,7 @@ LAYERS = [
     "forms",
     "pixels",
     "pipeline",
+    "native",
     "frames",
     "configs",
     "inputs",

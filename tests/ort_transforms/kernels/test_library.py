@@ -3,14 +3,14 @@
 import onnxruntime
 import pytest
 
+from normplugin.native import build, library
 from ort_transforms import kernels
-from ort_transforms.kernels import build
 from tests.support.users import image_model
 
 
 def test_status_names_the_fastest_instruction_set():
     names = kernels.instruction_sets()
-    assert names[-1] == "portable" and kernels.status() == f"native kernels: {names[0]}"
+    assert names[-1] == "portable" and f"kernels: {names[0]} for norms" in library.status()
     assert kernels.identity()
 
 
@@ -22,14 +22,12 @@ def test_the_switch(monkeypatch):
 
 @pytest.mark.parametrize(("content", "words"), [(None, "not compiled"), (b"text", "do not load")])
 def test_a_missing_or_damaged_library(monkeypatch, tmp_path, content, words):
-    monkeypatch.setattr(kernels, "LIBRARY", tmp_path / "library.so")
-    monkeypatch.setattr(kernels, "_loaded", kernels._loaded.__wrapped__)
+    monkeypatch.setattr(library, "LIBRARY", tmp_path / "library.so")
+    monkeypatch.setattr(library, "_loaded", library._loaded.__wrapped__)
     if content:
-        kernels.LIBRARY.write_bytes(content)
+        library.LIBRARY.write_bytes(content)
     assert not kernels.available()
-    assert (
-        words in kernels.status() and "python -m ort_transforms.kernels.build" in kernels.status()
-    )
+    assert words in kernels.status() and "python -m normplugin.native.build" in kernels.status()
 
 
 @pytest.mark.parametrize(
@@ -37,9 +35,9 @@ def test_a_missing_or_damaged_library(monkeypatch, tmp_path, content, words):
 )
 def test_a_failed_build_keeps_the_old_library(monkeypatch, tmp_path, compiler, words):
     monkeypatch.setenv("CC", compiler)
-    (library := tmp_path / "library.so").write_bytes(b"old")
+    (old := tmp_path / "library.so").write_bytes(b"old")
     with pytest.raises(build.BuildError, match=words):
-        build.build(library)
+        build.build(old)
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"old"]
 
 

@@ -3,10 +3,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "../common.h"
 #include "norm.h"
 #include "runtime.h"
 
-#define EXPORTED __attribute__((visibility("default")))
 #define MAX_RANK 64
 #define TRY(call)                                                                                 \
     do {                                                                                          \

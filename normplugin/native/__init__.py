@@ -1,0 +1,1 @@
+"""The native library, and the kernel in it that turns frames into a network's input."""

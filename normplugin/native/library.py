@@ -1,0 +1,66 @@
+"""Whether the library is there, and what it can run on this processor.
+
+A hook's start from its cache comes through here, so this module imports no NumPy.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import itertools
+import os
+from pathlib import Path
+
+LIBRARY = Path(__file__).parent / "libnormplugin.so"
+SWITCH = "NORMPLUGIN_KERNELS"
+
+
+@functools.cache
+def _loaded() -> ctypes.CDLL | OSError:
+    address, size, text = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_char_p
+    try:
+        library = ctypes.CDLL(str(LIBRARY))
+        for function, arguments in (
+            (library.instruction_set, [size]),
+            (library.frame_instruction_set, [size]),
+            (library.frame_batch, [address, size] * 2 + [address] * 3 + [size] * 2),
+        ):
+            function.argtypes, function.restype = arguments, text
+    except (OSError, AttributeError) as error:  # An older build lacks a function.
+        return OSError(error)
+    return library
+
+
+def functions() -> ctypes.CDLL | None:
+    """Calls to these release the GIL."""
+    if os.environ.get(SWITCH) == "0" or isinstance(library := _loaded(), OSError):
+        return None
+    return library
+
+
+def available() -> bool:
+    return functions() is not None
+
+
+def instruction_sets(for_frames: bool = False) -> list[str]:
+    """Those that this processor runs, fastest first. Without kernels there are none."""
+    if (library := functions()) is None:
+        return []
+    named = library.frame_instruction_set if for_frames else library.instruction_set
+    return [name.decode() for name in itertools.takewhile(bool, map(named, itertools.count()))]
+
+
+def absence() -> str:
+    """Why there are no kernels."""
+    if os.environ.get(SWITCH) == "0":
+        return f"{SWITCH} is 0"
+    cause = f"they do not load ({_loaded()})" if LIBRARY.exists() else "they were not compiled"
+    return f"{cause}; run python -m normplugin.native.build with GCC or Clang"
+
+
+def status() -> str:
+    """A line for ``--version``."""
+    if not available():
+        return f"native kernels: none, as {absence()}"
+    norms, frames = instruction_sets()[0], instruction_sets(for_frames=True)[0]
+    return f"native kernels: {norms} for norms, {frames} for frames"
