@@ -37,6 +37,9 @@ def variants(kind, switches):
         for key, value in (common | saved).items():
             if key.startswith("do_") and key != "do_convert_rgb":
                 yield f"{key}={not value}", saved | {key: not value}
+        yield "bare size", {"image_processor_type": kind.__name__, "size": 256}
+        for square in (None, True, False):
+            yield f"bare size, square={square}", saved | {"size": 256, "default_to_square": square}
 
 
 def runners(path, on_runtimes):
@@ -83,7 +86,7 @@ def judge(kind, keys, folder, on_runtimes):
 def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks.processors", description=__doc__)
     parser.add_argument("prefixes", nargs="*", default=[""], help="such as ViT; by default all")
-    parser.add_argument("--switches", action="store_true", help="also turn over each do_* flag")
+    parser.add_argument("--switches", action="store_true", help="also turn over each flag")
     parser.add_argument("--runtimes", action="store_true", help="bake the steps, and run those")
     options = parser.parse_args()
     warnings.simplefilter("ignore")

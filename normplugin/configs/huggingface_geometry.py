@@ -120,7 +120,7 @@ def _exactly(size: _Size) -> Exactly:
 
 def _resized(config: Section, habits: Habits) -> Iterator[Spatial]:
     square = (
-        habits.square if habits.fixes_square else config.flag("default_to_square", habits.square)
+        habits.square if habits.fixes_square else config.switch("default_to_square", habits.square)
     )
     size = _size(config, "size", square)
     is_bare = "shortest_edge" in size and not config.at("size").data

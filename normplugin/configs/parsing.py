@@ -25,7 +25,7 @@ def parse(path: Path) -> object:
     """The file's content as dicts, lists and scalars."""
     text, is_yaml = text_of(path), path.suffix.lower() in (".yaml", ".yml")
     lines = (line.strip() for line in text.splitlines())
-    if text.lstrip().startswith("{") and not is_yaml:
+    if text.lstrip().startswith(("{", "//", "/*")) and not is_yaml:
         data = _json(text)
     elif _GROUP.fullmatch(next((line for line in lines if line and line[0] != "#"), "")):
         data = _ini(text)

@@ -16,7 +16,7 @@ from normplugin.configs.reading import Found, Reading
 from normplugin.configs.section import DEFAULT, TYPE_THEM, Section, origin
 
 _TENSORS, _OPTIONS = "input_tensor_metadata", "NormalizationOptions"
-_COLORS = {"RGB": "rgb", "GRAYSCALE": "gray"}
+_COLORS = {"unknown": None, "rgb": "rgb", "grayscale": "gray"}  # In the order of their codes.
 
 
 def read(config: Section) -> Found | None:
@@ -39,7 +39,7 @@ def read(config: Section) -> Found | None:
 
 def _reading(tensor: Section, options: Section) -> Reading:
     mean, std = options.numbers("mean"), options.numbers("std")
-    color = _COLORS.get(tensor.at("content", "content_properties").text("color_space"))
+    color = _COLORS[tensor.at("content", "content_properties").choice("color_space", *_COLORS)]
     mean *= 3 if color == "rgb" and len(mean) == 1 else 1
     sources = {"color": "color_space"} if color else {}
     where = origin("TFLite", mean=_OPTIONS, std=_OPTIONS, rescale=DEFAULT, **sources)
@@ -81,7 +81,7 @@ def _tensor(tensor: _Table) -> dict[str, Any]:
     ]
     content = tensor.table(3)
     image = content.table(1) if content and content.number(0, "B") == 2 else None
-    color = ("", *_COLORS)[image.number(0, "B") if image else 0]
+    color = list(_COLORS)[image.number(0, "B") if image else 0]
     return {
         "name": tensor.blob(0).decode() or None,
         "process_units": units,

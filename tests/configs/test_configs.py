@@ -275,6 +275,8 @@ REFUSALS = {
     "'CLAHE' may change": albumentations("CLAHE", "Normalize"),
     "image's own statistics": albumentations(("Normalize", {"normalization": "min_max"})),
     "that it always runs": albumentations(("Normalize", {"p": 0.5})),
+    "color_space is 'rgb.'": tflite("RGB.", mean=[1], std=[2]),
+    "not valid JSON .*line 1": '// By hand\n{"mean": 1}',
     "no Normalize step": {"pipeline": {"tasks": []}},
     "no rescale": NUMBERS,
     "'scale' is unknown": {"mean": M, "scale": S},

@@ -61,6 +61,10 @@ def text_size(side, to, **more):
 CASES = {
     "vit": (hf("ViT", size=384), [Resize(Exactly(384, 384), LINEAR)]),
     "not square": (hf("ViT", size=256, default_to_square=False), [Resize(Cover(256, 256), LINEAR)]),
+    "null is not square": (
+        hf("ViT", size=256, default_to_square=None),
+        [Resize(Cover(256, 256), LINEAR)],
+    ),
     "square": (hf("CLIP", size=224, default_to_square=True), [Resize(SQUARE, CUBIC)]),
     "never square": (
         hf("Detr", size=600, default_to_square=True),
