@@ -95,9 +95,9 @@ CASES = {
 }
 
 
-def echo(path, channels=3):
-    """Write a model that returns its input, an image of any size."""
-    helper, shape = onnx.helper, [1, channels, "rows", "columns"]
+def echo(path, shape=(1, 3, "rows", "columns")):
+    """Write a model that returns its input."""
+    helper = onnx.helper
     x, y = (helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape) for name in "xy")
     graph = helper.make_graph([helper.make_node("Identity", ["x"], ["y"])], "echo", [x], [y])
     onnx.save(

@@ -45,7 +45,8 @@ def variants(kind, switches):
 def runners(path, on_runtimes):
     normalization, geometry = Normalization.load(path), Geometry(configs.load_steps(path))
     if on_runtimes and geometry.steps:
-        return baked(echo(path.with_name("echo.onnx"), len(normalization.mean)), path)
+        shape = 1, len(normalization.mean), "rows", "columns"
+        return baked(echo(path.with_name("echo.onnx"), shape), path)
     order = -1 if normalization.color == "bgr" else 1
 
     def twin(rgb):

@@ -18,12 +18,12 @@ from importlib.util import find_spec, module_from_spec
 from pathlib import Path
 
 import numpy as np
-import onnx
 import onnxruntime
 import openvino
 
 import ort_transforms
 import ov_normplugin
+from benchmarks.libraries import echo
 from benchmarks.photos import frame
 from normplugin import Geometry, InputFormat, Normalization
 
@@ -253,15 +253,6 @@ CASES = {
     ),
     "TFLite": tflite,
 }
-
-
-def echo(path, shape):
-    helper = onnx.helper
-    x, y = (helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape) for name in "xy")
-    graph = helper.make_graph([helper.make_node("Identity", ["x"], ["y"])], "echo", [x], [y])
-    opsets = [helper.make_opsetid("", 17)]
-    onnx.save(helper.make_model(graph, opset_imports=opsets, ir_version=8), path)
-    return path
 
 
 def errors(make):

@@ -39,11 +39,7 @@ def read(config: Section) -> Reading | None:
         first = next(index for index, step in enumerate(steps) if step.name in _SCALING)
         if any(step.name in _SCALING for step in steps[first + len(names) :]):
             raise unreproducible("it sizes the image between two steps that scale it")
-        before, after = (
-            [each for step in part for each in _spatial(step)]
-            for part in (steps[:first], steps[first:])
-        )
-        return around_normalizing(before, after)
+        return around_normalizing(steps, first, _spatial)
 
     source = " and ".join(names)
     where = origin("Albumentations", mean=source, std=source, rescale=source, color=DEFAULT)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 from normplugin.base.errors import NormpluginError
@@ -65,10 +65,12 @@ def one_pad_value(step: Section, key: str, default: float) -> tuple[float, ...]:
     return tuple(values)
 
 
-def around_normalizing(before: Iterable[Spatial], after: Iterable[Spatial]) -> Steps:
-    """One list, from the steps that a pipeline runs before and after it normalizes."""
-    steps, padded = list(before), False
-    for step in after:
+def around_normalizing(
+    entries: Sequence[Section], at: int, spatial: Callable[[Section], Iterable[Spatial]]
+) -> Steps:
+    """The steps of a list of entries, of which the one ``at`` that place normalizes."""
+    steps, padded = [step for entry in entries[:at] for step in spatial(entry)], False
+    for step in (step for entry in entries[at:] for step in spatial(entry)):
         if isinstance(step, Pad):
             steps.append(replace(step, normalized=True))
             padded = True

@@ -33,7 +33,7 @@ from normplugin.configs import (
     ultralytics,
 )
 from normplugin.configs.hub import fetched
-from normplugin.configs.parsing import parse, parse_if_good
+from normplugin.configs.parsing import parse, section_if_good
 from normplugin.configs.reading import Found, Reading, Steps
 from normplugin.configs.section import TYPE_THEM, Section
 
@@ -144,7 +144,7 @@ def _recognised(path: Path) -> Found | None:
 def model_type(path: Path) -> str:
     """From the ``config.json`` beside a Hugging Face config, if there is a good one."""
     with suppress(NormpluginError):
-        return Section.of(parse_if_good(path.with_name("config.json"))).text("model_type")
+        return section_if_good(path.with_name("config.json")).text("model_type")
     return ""
 
 

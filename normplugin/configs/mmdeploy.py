@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import partial
 
 from normplugin.base.errors import NormpluginError
 from normplugin.configs.geometry import around_normalizing, filter_of, unreproducible
-from normplugin.configs.reading import Reading, Steps
+from normplugin.configs.reading import Reading
 from normplugin.configs.section import DEFAULT, TYPE_THEM, Section, origin
 from normplugin.pipeline.steps import Crop, Pad, Resize, Spatial
 from normplugin.pixels.sizes import Cover, Exactly, Fit, Multiple, Refit, Scaled, SizeRule, Square
@@ -64,13 +65,7 @@ def _normalization(task: Section) -> Reading | None:
     )
     mean, std = normalize.numbers("mean"), normalize.numbers("std")
 
-    def geometry() -> Steps:
-        at = steps.index(normalize)
-        before, after = (
-            [s for step in part for s in _spatial(step)] for part in (steps[:at], steps[at:])
-        )
-        return around_normalizing(before, after)
-
+    geometry = partial(around_normalizing, steps, steps.index(normalize), _spatial)
     return Reading(mean, std, 1, color, sources, geometry)
 
 

@@ -92,9 +92,7 @@ def _geometry(steps: list[Section], last: list[object], kind: str, model_name: o
     }
     # A step that normalizes and resizes, as for lines of text, pads after both.
     at = next(index for index, step in enumerate(steps) if _numbers(step, kind))
-    parts = steps[:at], [*steps[at:], *map(_step, last)]
-    before, after = ([each for step in part for each in readers[kind](step)] for part in parts)
-    return around_normalizing(before, after)
+    return around_normalizing([*steps, *map(_step, last)], at, readers[kind])
 
 
 def _step(entry: object) -> Section:

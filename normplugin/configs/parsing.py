@@ -12,6 +12,7 @@ from normplugin.base.errors import NormpluginError, first_line
 from normplugin.base.sniff import open_problem
 from normplugin.configs import limits, protobuf_text
 from normplugin.configs.limits import malformed
+from normplugin.configs.section import Section
 
 # No JSON or YAML config starts with a bracket, but every INI file does.
 _GROUP = re.compile(r"\[[^][,]+\]")
@@ -39,11 +40,11 @@ def parse(path: Path) -> object:
     return data
 
 
-def parse_if_good(path: Path) -> object:
-    """For a file that only may be there. None if it is missing or cannot be parsed."""
+def section_if_good(path: Path) -> Section:
+    """For a file that only may be there. Empty if it is missing or cannot be parsed."""
     with suppress(NormpluginError):
-        return None if open_problem(path) else parse(path)
-    return None
+        return Section.of(None if open_problem(path) else parse(path))
+    return Section({})
 
 
 def text_of(path: Path) -> str:

@@ -12,7 +12,7 @@ from typing import Any
 from normplugin.base.errors import NormpluginError
 from normplugin.configs import huggingface
 from normplugin.configs.loading import model_type
-from normplugin.configs.parsing import parse_if_good
+from normplugin.configs.parsing import section_if_good
 from normplugin.configs.reading import Reading, Steps
 from normplugin.configs.section import Section
 from normplugin.pipeline.steps import Pad
@@ -39,7 +39,7 @@ class HubConfig:
     @classmethod
     def at(cls, path: Path) -> HubConfig | None:
         """None unless the file is a processor's config that we can follow."""
-        config = cls(path, _content(path).data)
+        config = cls(path, section_if_good(path).data)
         return config if config._reading() else None
 
     def suited(self, needs: Needs) -> HubConfig:
@@ -104,14 +104,10 @@ class HubConfig:
 def original(path: Path) -> Path:
     """The config that a file or a folder held before we rewrote it, or else ``path`` itself."""
     for file in [path / name for name in FILE_NAMES] + [path]:
-        name = _content(file).data.get(_FORMER) if file.suffix == ".json" else None
+        name = section_if_good(file).data.get(_FORMER) if file.suffix == ".json" else None
         if isinstance(name, str) and HubConfig.at(former := file.parent / Path(name).name):
             return former
     return path
-
-
-def _content(path: Path) -> Section:
-    return Section.of(parse_if_good(path))
 
 
 def _steps(found: Reading) -> Steps | None:

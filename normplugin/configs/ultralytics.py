@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from normplugin.configs.parsing import parse_if_good
+from normplugin.configs.parsing import section_if_good
 from normplugin.configs.reading import Reading, Steps
 from normplugin.configs.section import DEFAULT, Section, color_of, origin
 from normplugin.configs.timm import resized_and_cropped
@@ -34,7 +34,7 @@ def read_export(path: Path, info: dict[str, str], shape: Sequence[int]) -> Readi
     """For its ``.xml``, which holds Model API's keys and has the metadata in a file beside it."""
     if info.get("model_type") not in ("YOLO", "YOLOv8"):
         return None
-    if found := read(Section.of(parse_if_good(path.with_name("metadata.yaml"))), shape):
+    if found := read(section_if_good(path.with_name("metadata.yaml")), shape):
         return found
     if not info.keys() >= _EXPORTED_KEYS or not shape or 0 in shape[2:]:
         return None
