@@ -9,7 +9,7 @@ SANITIZERS := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -Wno
 # Python is not built with the sanitizer, so its runtime has to be loaded first.
 PRELOAD = $(foreach name,libasan.so libstdc++.so.6,$(shell $(CC) -print-file-name=$(name)))
 
-.PHONY: demo test lint bench kernels sanitize
+.PHONY: demo test lint bench kernels sanitize wheels
 .PHONY: test-exhaustive test-oldest test-installations test-pipelines
 
 demo: .venv/.base
@@ -37,8 +37,15 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict
 
-kernels: .venv/.base
-	CFLAGS="$(WARNINGS)" $(BIN)/python -m normplugin.native.build
+# Its environment is made with the same flags, so that the compiler runs once.
+kernels: export CFLAGS += $(WARNINGS)
+kernels: .venv/.dev
+	$(BIN)/python -m normplugin.native.build
+
+wheels: $(addprefix wheel-,linux-x86_64 linux-aarch64 windows-x86_64 macos-aarch64)
+
+wheel-%: .venv/.cross
+	NORMPLUGIN_PLATFORM=$* $(BIN)/hatchling build --target wheel
 
 sanitize: sanitize-4 sanitize-16
 
@@ -58,7 +65,7 @@ bench: .venv/.bench kernels
 	$(BIN)/pip install -q -e .
 	touch $@
 
-.venv/.dev .venv/.bench: .venv/.%: .venv/.base
+.venv/.dev .venv/.bench .venv/.cross: .venv/.%: .venv/.base
 	$(BIN)/pip install -q -e ".[$*]"
 	touch $@
 

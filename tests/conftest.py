@@ -1,6 +1,5 @@
 import gc
 import os
-import shutil
 import sys
 
 os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
@@ -22,10 +21,12 @@ def pytest_sessionstart():
     """Tests run the kernels of this checkout. Without a compiler, those tests are skipped."""
     from normplugin.native import build, library
 
-    if not shutil.which((os.environ.get("CC") or "cc").split()[0]):
-        os.environ[library.SWITCH] = "0"
     if os.environ.get(library.SWITCH) != "0" and not build.is_current():
-        build.build()
+        try:
+            build.build()
+        except build.NoCompiler as error:
+            print(f"Testing without the kernels, as {error}.")
+            os.environ[library.SWITCH] = "0"
 
 
 @pytest.hookimpl(wrapper=True)

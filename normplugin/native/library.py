@@ -9,10 +9,28 @@ import ctypes
 import functools
 import itertools
 import os
+import sys
 from pathlib import Path
 
-LIBRARY = Path(__file__).parent / "libnormplugin.so"
 SWITCH = "NORMPLUGIN_KERNELS"
+_FILES = {"windows": "normplugin.dll", "macos": "libnormplugin.dylib"}
+
+
+def _host() -> str:
+    if sys.platform == "win32":  # Python's own build counts, as ARM machines also run x86 code.
+        return "windows-aarch64" if "(ARM64)" in sys.version else "windows-x86_64"
+    system = "macos" if sys.platform == "darwin" else sys.platform
+    return f"{system}-{os.uname().machine.replace('arm64', 'aarch64')}"
+
+
+def path_for(platform: str) -> Path:
+    """Each platform has a folder, so that one checkout can be tested on several."""
+    name = _FILES.get(platform.partition("-")[0], "libnormplugin.so")
+    return Path(__file__).parent / "lib" / platform / name
+
+
+HOST = _host()
+LIBRARY = path_for(HOST)
 
 
 @functools.cache
@@ -55,7 +73,7 @@ def absence() -> str:
     if os.environ.get(SWITCH) == "0":
         return f"{SWITCH} is 0"
     cause = f"they do not load ({_loaded()})" if LIBRARY.exists() else "they were not compiled"
-    return f"{cause}; run python -m normplugin.native.build with GCC or Clang"
+    return f"{cause}; run python -m normplugin.native.build"
 
 
 def status() -> str:
