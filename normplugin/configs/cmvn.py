@@ -56,6 +56,7 @@ def from_matrix(kind: str, matrix: Array) -> Reading:
     return from_sums(kind, matrix[0, :-1], matrix[1, :-1], matrix[0, -1])
 
 
+@np.errstate(all="ignore")  # What is not finite is refused afterwards.
 def from_sums(kind: str, sums: ArrayLike, squares: ArrayLike, count: float) -> Reading:
     if np.shape(sums) != np.shape(squares) or not count >= 1:
         raise NormpluginError(

@@ -31,12 +31,12 @@ _REFUSED = {
 
 
 def read(config: Section, model_type: Callable[[], str]) -> Reading | None:
-    if "sampling_rate" not in config or not any(
-        key in config for key in ("feature_size", "feature_extractor_type", "do_normalize")
-    ):
+    named = config.text("feature_extractor_type").removesuffix("FeatureExtractor")
+    has_signs = named or "feature_size" in config or "do_normalize" in config
+    if named not in _CLASSES and not ("sampling_rate" in config and has_signs):
         return None
-    name = _class(config, model_type)
-    resample = f"Resample the sound to {config.number('sampling_rate', 0):g} Hz, in one channel."
+    name, rate = named or _class(config, model_type()), config.number("sampling_rate", 16000)
+    resample = f"Resample the sound to {rate:g} Hz, in one channel."
     if name in ("Wav2Vec2", "SpeechT5"):
         after = _standardizing(config, "do_normalize", name == "Wav2Vec2", ZScore((-1,), 1e-7))
         where = origin(f"Hugging Face, {name}", standardizing=config.source("do_normalize"))
@@ -55,10 +55,8 @@ def read(config: Section, model_type: Callable[[], str]) -> Reading | None:
     raise _refusal(name, _REFUSED.get(name, "prepares sound in a way of its own"))
 
 
-def _class(config: Section, model_type: Callable[[], str]) -> str:
-    if name := config.text("feature_extractor_type").removesuffix("FeatureExtractor"):
-        return name
-    kind = model_type()
+def _class(config: Section, kind: str) -> str:
+    """For a file that names none. ``kind`` is the model's type, if that is known."""
     if name := next((name for name, kinds in _CLASSES.items() if kind in kinds.split()), ""):
         return name
     if not kind and config.data.keys() <= _WAV2VEC2_KEYS and config.number("feature_size", 1) == 1:

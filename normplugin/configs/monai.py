@@ -21,7 +21,8 @@ _NEUTRAL = re.compile(
     "|SqueezeDim|Identity"
 )
 _SPATIAL = re.compile("Orientation|Spacing|Transpose|Flip|Rotate90|Resize.*|.*(Crop|Pad).*")
-# It has no epsilon, and turns a constant image into zeros. This does that, and nothing else.
+_NO_IMAGE = re.compile("label|seg|mask|box|meta")
+# NormalizeIntensity has no epsilon, and turns a constant image into zeros. So does this.
 _EPSILON = 1e-12
 _MOST_STEPS = 1000
 
@@ -73,12 +74,14 @@ def _duties(steps: list[Section], first_scaling: int, config: Section) -> Iterat
 
 
 def _on_the_image(config: Section) -> list[Section]:
-    """The transforms, without those that act on labels alone."""
+    """The transforms that act on the image, or make it."""
     steps = [*_transforms(config.data["preprocessing"], config, iter(range(_MOST_STEPS)), 0)]
     keys = [_keys(step, config) for step in steps]
-    named = [key for each in keys for key in each]
-    image = "image" if "image" in named else next(iter(named), "")
-    return [step for step, each in zip(steps, keys, strict=True) if not each or image in each]
+    images = {key for each in keys for key in each if not _NO_IMAGE.search(key)}
+    images = {"image"} & images or images
+    if any(images & each and images - each for each in keys):
+        raise NormpluginError(f"it prepares several images in different ways; {TYPE_THEM}")
+    return [step for step, each in zip(steps, keys, strict=True) if not each or images & each]
 
 
 def _transforms(
@@ -102,10 +105,14 @@ def _transforms(
         yield Section(step.data, name)
 
 
-def _keys(step: Section, config: Section) -> list[str]:
-    keys = _followed(step.data.get("keys"), step.label("keys"), config) or []
-    listed = keys if isinstance(keys, list) else [keys]
-    return [str(_followed(key, step.label("keys"), config)) for key in listed]
+def _keys(step: Section, config: Section) -> set[str]:
+    """Those that it reads, and those that it copies or joins them to."""
+    found = set()
+    for field in ("keys", "names", "name"):
+        value = _followed(step.data.get(field), step.label(field), config) or []
+        for key in value if isinstance(value, list) else [value]:
+            found.add(str(_followed(key, step.label(field), config)))
+    return found
 
 
 def _resolved(step: Section, config: Section) -> Section:

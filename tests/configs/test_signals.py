@@ -251,6 +251,13 @@ REFUSALS = {
     "without end": bundle("@preprocessing", "@preprocessing"),
     "'Lambda' is unknown": bundle({"_target_": "Lambdad", "func": "$lambda x: x"}),
     "'CastToType' rounds": bundle(WINDOW, {"_target_": "CastToTyped", "dtype": "$torch.uint8"}),
+    "'CopyItems' is unknown": bundle({"_target_": "CopyItemsd", "keys": "raw", "names": "image"}),
+    "several images": {
+        "preprocessing": {
+            "_target_": "Compose",
+            "transforms": [WINDOW | {"keys": "fixed"}, WINDOW | {"keys": "moving", "a_min": 0}],
+        }
+    },
     "none of its transforms": bundle({"_target_": "Spacingd"}),
     "a low and a high": {"clip": [1]},
 }
