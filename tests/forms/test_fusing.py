@@ -32,10 +32,13 @@ WITHOUT = {
         "torch l1",
         "torch l2",
         "tf l2",
+        "l1 by powers",
+        "l2 by powers",
+        "l2 of magnitudes",
         "response",
         "channels-first response",
     },
-    OV: {"torch l1", "response", "channels-first response"}
+    OV: {"torch l1", "l1 by powers", "response", "channels-first response"}
     | {name for name in SPELLINGS if SPELLINGS[name][0] == "rms"},
 }
 SPELLED_OUT = [name for name in SPELLINGS if not name[0].isupper()]
