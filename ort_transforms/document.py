@@ -179,8 +179,8 @@ class OnnxDocument(Document[Any]):
         copy.CopyFrom(self._original)
         return copy
 
-    def dump(self, path: Path) -> None:
-        if self._data.paths or self._bytes_inside() > storage.INLINE_LIMIT:
+    def dump(self, path: Path, inline_limit: int = storage.INLINE_LIMIT) -> None:
+        if self._data.paths or self._bytes_inside() > inline_limit:
             data = path.with_name(f"{path.name}.data")
             proto = self._completed(storage.serialize_beside(self._ir, self._data, data))
         elif self.changed:
@@ -192,14 +192,17 @@ class OnnxDocument(Document[Any]):
             proto = self._original
         path.write_bytes(proto.SerializeToString())
 
-    def payload(self) -> Payload:
-        """The model for a session. External weights that no rule touched stay where they are."""
+    def payload(self, inline_limit: int = storage.INLINE_LIMIT) -> Payload:
+        """The model for a session. External weights that no rule touched stay where they are.
+
+        Past the limit in bytes, the others go into a temporary file.
+        """
         if self.path and not self.changed:
             return Payload(os.fspath(self.path))
         paths = {location: path.resolve() for location, path in self._data.paths.items()}
-        if self._bytes_inside() > (IN_MEMORY_LIMIT if paths else storage.INLINE_LIMIT):
+        if self._bytes_inside() > (IN_MEMORY_LIMIT if paths else inline_limit):
             scratch = Scratch()
-            self.dump(file := Path(scratch.name, "model.onnx"))
+            self.dump(file := Path(scratch.name, "model.onnx"), inline_limit)
             return Payload(os.fspath(file), scratch=scratch)
         folder = os.path.commonpath([path.parent for path in paths.values()]) if paths else None
 

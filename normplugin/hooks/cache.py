@@ -7,7 +7,7 @@ name and then renamed, and never changes afterwards. Its folder's time is that o
 from __future__ import annotations
 
 import contextlib
-import json
+import marshal  # The json module would take a tenth of a start to import.
 import os
 import re
 import sys
@@ -17,13 +17,13 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from normplugin.base.errors import NormpluginError
-from normplugin.hooks.keys import content_of, key_of, stamp_of
+from normplugin.hooks.keys import content_in, content_of, key_of, stamp_of
 
 FOLDER_VARIABLE, LIMIT_VARIABLE = "NORMPLUGIN_CACHE_DIR", "NORMPLUGIN_CACHE_MB"
 _DEFAULT_MB = 4000
 # Every store lists the entries, so a program that builds many small models must not pile them up.
 _MOST_ENTRIES = 2000
-_MANIFEST = "manifest"
+_MANIFEST, _MARSHAL_VERSION = "manifest", 4
 # The folder may hold other things too. Only these names are ever removed.
 _OURS = r"[0-9a-f]{64}(\.\w+\.tmp)?"
 _BLOCK_BYTES = 4096
@@ -31,7 +31,7 @@ _ABANDONED_SECONDS = 3600
 # Smaller files are read on every start, which takes a millisecond or two.
 _LARGE_BYTES = 1 << 20
 # File times are coarse: a file this young could change again and keep its stamp.
-_YOUNG_SECONDS = 2
+YOUNG_SECONDS = 2
 
 Facts: TypeAlias = dict[str, Any]
 
@@ -96,7 +96,7 @@ class Cache:
             return content_of(path)
         if facts := self.find(key := key_of("flushed", stamp)):
             return str(facts["content"])
-        is_settled = time.time() - path.stat().st_ctime > _YOUNG_SECONDS and _flush(path)
+        is_settled = time.time() - path.stat().st_ctime > YOUNG_SECONDS and _flush(path)
         content = content_of(path)
         if is_settled and stamp == stamp_of(path):
             self.store(key, {"content": content})
@@ -153,6 +153,7 @@ def _expanded(path: str | Path) -> Path:
 
 
 def _default_folder() -> Path:
+    """Importing platformdirs for this would nearly double what a hook adds to a start."""
     home = _expanded("~")
     if sys.platform == "darwin":
         return home / "Library/Caches/normplugin"
@@ -199,16 +200,20 @@ def _seal(staging: Path, key: str, facts: Facts) -> None:
             os.fsync(stream.fileno())
         file.chmod(0o600)
         files[file.name] = _telling_stamp(file) or [], content_of(file)
-    text = json.dumps([facts, files])
-    (staging / _MANIFEST).write_text(f"{key_of(key, text)}\n{text}")
+    data = marshal.dumps((facts, files), _MARSHAL_VERSION)
+    (staging / _MANIFEST).write_bytes(_check(key, data) + data)
     (staging / _MANIFEST).chmod(0o600)
 
 
 def _read_manifest(entry: Path) -> tuple[Facts, dict[str, tuple[list[int], str]]]:
     if os.name == "posix" and entry.lstat().st_uid != os.geteuid():
         raise ValueError("the entry is another user's")
-    check, _, text = (entry / _MANIFEST).read_text().partition("\n")
-    if check != key_of(entry.name, text):
+    check, newline, data = (entry / _MANIFEST).read_bytes().partition(b"\n")
+    if check + newline != _check(entry.name, data):
         raise ValueError("the manifest is damaged")
-    facts, files = json.loads(text)
+    facts, files = marshal.loads(data)
     return facts, files
+
+
+def _check(key: str, data: bytes) -> bytes:
+    return f"{key_of(key, content_in(data))}\n".encode()

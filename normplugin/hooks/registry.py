@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-import threading
+from _thread import allocate_lock  # threading's Lock, without the time that its import takes.
 from collections.abc import Callable
 from typing import Self
 
@@ -20,7 +20,7 @@ class Registry:
         self._install = install
         self._restore: Callable[[], None] = lambda: None
         self._hooks: dict[int, Hook] = {}
-        self._lock = threading.Lock()
+        self._lock = allocate_lock()
 
     def add(self, hook: Hook) -> Registration:
         with self._lock:

@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-import mmap
 import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from normplugin.hooks.cache import Cache
 from normplugin.hooks.keys import content_in, key_of, stamp_of
 
-# How ONNX stores {"location": name}, up to the name's length. Metadata are stored alike, but only
-# a tensor's external data have the tag 0x6a. Weights could spell it too, which does no harm.
-_LOCATION = (
-    rb"(?s)\x0a\x08location(?:(?<=\x6a.{11})|(?<=\x6a[\x80-\xff].{11}))"
-    rb"\x12([\x80-\xff]?[\x00-\x7f])"
-)
+# How ONNX stores {"location": name}: the key, and then the name after its length.
+_KEY = b"\x0a\x08location\x12"
+# Metadata are stored alike, but only a tensor's external data have this tag before their length.
+_OF_A_TENSOR = rb"(?s)\x6a[\x80-\xff]?.\Z"
 
 
 class Source:
@@ -34,7 +32,7 @@ class Source:
         source = cls(cache, model)
         if not cache.limit:
             return source
-        key = key_of(_LOCATION, source.own_content)
+        key = key_of(_KEY, _OF_A_TENSOR, source.own_content)
         locations = cache.remembered(key, lambda: {"files": _locations(model)})["files"]
         if isinstance(model, bytes) or folder:
             homes = [Path(folder).resolve()]
@@ -72,6 +70,8 @@ class Source:
 
 
 def _locations(model: Path | bytes) -> list[str]:
+    import mmap
+
     if isinstance(model, bytes):
         return _search(model)
     if not model.stat().st_size:
@@ -80,9 +80,12 @@ def _locations(model: Path | bytes) -> list[str]:
         return _search(data)
 
 
-def _search(data: bytes | mmap.mmap) -> list[str]:
-    found = set()
-    for match in re.finditer(_LOCATION, data):
-        length = sum((byte & 127) << 7 * at for at, byte in enumerate(match[1]))
-        found.add(data[match.end() : match.end() + length].decode(errors="surrogateescape"))
+def _search(data: Any) -> list[str]:
+    """Weights could spell a location too. Finding too many does no harm."""
+    found, at = set(), 0
+    while (at := data.find(_KEY, at + 1)) > 0:
+        if re.search(_OF_A_TENSOR, data[max(at - 3, 0) : at]):
+            low, high = data[(start := at + len(_KEY)) : start + 2].ljust(2)
+            start, length = (start + 1, low) if low < 128 else (start + 2, low - 128 + 128 * high)
+            found.add(data[start : start + length].decode(errors="surrogateescape"))
     return sorted(found)

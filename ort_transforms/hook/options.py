@@ -1,10 +1,8 @@
 """Reads a caller's ``SessionOptions``, which Python can neither copy nor list."""
 
-from __future__ import annotations
-
 import os
-import threading
 import weakref
+from _thread import RLock  # threading's, without the time that its import takes.
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -43,12 +41,12 @@ _STEERING = (
     "session.x64quantprecision",
 )
 
-_locks: weakref.WeakKeyDictionary[Any, threading.RLock] = weakref.WeakKeyDictionary()
+_locks: weakref.WeakKeyDictionary[Any, RLock] = weakref.WeakKeyDictionary()
 
 
-def lock_of(options: Any) -> threading.RLock:
+def lock_of(options: Any) -> RLock:
     """Sessions that share options take turns, as some settings are changed for a moment."""
-    lock = threading.RLock()
+    lock = RLock()
     return lock if options is None else _locks.setdefault(options, lock)
 
 

@@ -1,7 +1,5 @@
 """What a session asks of a rewrite, and what it gets."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from normplugin.hooks.cache import Facts

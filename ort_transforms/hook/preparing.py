@@ -28,6 +28,8 @@ from ort_transforms.sessions import CPU, FOLDER_KEY, plain_session
 
 _RUNTIMES_DOMAINS = {"", "ai.onnx", "ai.onnx.ml", "com.microsoft", "com.microsoft.nchwc"}
 _DATA_FILE_KEY = "session.optimized_model_external_initializers_file_name"
+# Weights inside a graph are copied each time that it is serialized or parsed. A file is mapped.
+_MOST_BYTES_TO_COPY = 1 << 20
 
 
 def survey(document: OnnxDocument) -> Facts:
@@ -67,17 +69,17 @@ def prepare(document: OnnxDocument, hook: Hook, plan: Plan, is_kept: bool) -> Pr
     separate_ends(document._ir)
     if has_kernels := kernels.DOMAIN in _domains(document._ir):
         facts["kernels"] = True
+    # The kernels need it for their layout. Otherwise it pays only from the second start.
+    if plan.finishes and (is_kept or has_kernels):
+        try:
+            return _finished(document.payload(_MOST_BYTES_TO_COPY), facts)
+        except Exception as error:  # The model also runs without.
+            facts["report"] += f"\nNot optimized ahead of time: {printable(first_line(error))}"
     payload = document.payload()
     if not plan.cpu and payload.folder:
         # Providers that read the model themselves seek its data beside it.
         document.dump(file := Path((scratch := Scratch()).name, "model.onnx"))
         payload = Payload(str(file), scratch=scratch)
-    # The kernels need it for their layout. Otherwise it pays only from the second start.
-    if plan.finishes and (is_kept or has_kernels):
-        try:
-            return _finished(payload, facts)
-        except Exception as error:  # The model also runs without.
-            facts["report"] += f"\nNot optimized ahead of time: {printable(first_line(error))}"
     return Prepared(facts | {"data_folder": payload.folder or ""}, payload.source, payload.scratch)
 
 

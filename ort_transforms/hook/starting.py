@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,7 +13,8 @@ import onnxruntime
 from normplugin.base.errors import NormpluginError, explained
 from normplugin.hooks.cache import Cache
 from normplugin.hooks.hook import Hook, announce, name_of
-from normplugin.hooks.keys import Installation, key_of
+from normplugin.hooks.installation import Installation
+from normplugin.hooks.keys import key_of
 from normplugin.hooks.sources import Source
 from ort_transforms import kernels
 from ort_transforms.entries import entry
@@ -92,13 +93,13 @@ class SessionStart:
         plan = self._plan(source)
         # An entry may refer to the weights where they are.
         places = [str(file.resolve()) for file in source.data_files]
-        library = plan.kernels and kernels.identity()
-        key = key_of(_installation.key, self._hook.key, source.content, places, plan, library)
+        key = key_of(_installation.key(cache), self._hook.key, source.content, places, plan)
         # TensorRT names the engines that it keeps after the file, so each has a name of its own.
         file = cache.folder / key / f"{key}.onnx"
         if found := cache.find(key):
             return Prepared(found, str(file) if found["changed"] else None), True
-        from ort_transforms.hook import preparing
+        with _without_sympy():
+            from ort_transforms.hook import preparing
 
         is_kept = cache.takes(source.size)
         prepared = preparing.prepare(self._document, self._hook, plan, is_kept)
@@ -136,9 +137,10 @@ class SessionStart:
         return Plan(cpu, is_private and kernels.available(), finishes, found.overridden)
 
     def _examine(self, source: Source) -> Findings:
-        key = key_of(_installation.key, "survey", source.own_content)
+        key = key_of(_installation.key(self._cache), "survey", source.own_content)
         if (survey := self._cache.find(key)) is None:
-            from ort_transforms.hook import preparing
+            with _without_sympy():
+                from ort_transforms.hook import preparing
 
             survey = preparing.survey(self._document)
             if _is_current(source):
@@ -182,6 +184,13 @@ class SessionStart:
             session._model_path, session._model_bytes = original
             # What get_session_options gives may be used again, so it shows none of our changes.
             session._sess_options = self._options or onnxruntime.SessionOptions()
+
+
+def _without_sympy() -> AbstractContextManager[None]:
+    """onnx-ir imports it for arithmetic on sizes, which we never do. That takes most of a start."""
+    from normplugin.base.deferring import deferring
+
+    return deferring("sympy", "onnx_ir._symbolic_shapes")
 
 
 def _is_current(source: Source) -> bool:

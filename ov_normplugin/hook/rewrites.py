@@ -11,7 +11,8 @@ from normplugin.base.errors import NormpluginError, explained
 from normplugin.base.files import check_not_interrupted
 from normplugin.hooks.cache import Cache, Facts
 from normplugin.hooks.hook import Hook, name_of
-from normplugin.hooks.keys import Installation, key_of
+from normplugin.hooks.installation import Installation
+from normplugin.hooks.keys import key_of
 from normplugin.hooks.sources import Source
 from ov_normplugin.hook import contents, encryption
 from ov_normplugin.hook.given import GivenModel
@@ -98,7 +99,7 @@ class Rewrites(NamedTuple):
             return None
 
     def _key(self, content: str) -> str:
-        return key_of(_installation.key, self.hook.key, content, self.cpu)
+        return key_of(_installation.key(self.cache), self.hook.key, content, self.cpu)
 
     def _find(self, content: str) -> Rewrite | None:
         facts = self.cache.find(key := self._key(content))

@@ -9,8 +9,10 @@ import tempfile
 import time
 import zipfile
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
+import onnx_ir as ir
 import onnxruntime
 import openvino as ov
 import pytest
@@ -18,10 +20,9 @@ import pytest
 import ort_transforms
 import ov_normplugin
 from normplugin import InputFormat, Normalization, NormpluginError
-from normplugin.hooks import keys
 from normplugin.hooks.cache import Cache
-from ort_transforms.hook import starting as ort_starting
-from ov_normplugin.hook import rewrites as ov_starting
+from normplugin.hooks.installation import Installation
+from normplugin.hooks.keys import key_of
 from tests.hooks.support import F32, FRAME, PLAIN, PROTO, matches, sibling, untouched
 from tests.support.runtimes import ORT, OV
 from tests.support.users import (
@@ -39,7 +40,7 @@ pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
 # So many filters make a file that is not read on every start.
 LARGE = 10_000
-KEYS = [keys.key_of(at) for at in range(5)]
+KEYS = [key_of(at) for at in range(5)]
 STARTS = {
     ORT: "import onnxruntime, ort_transforms; ort_transforms.register();"
     "model = onnxruntime.InferenceSession(sys.argv[1], onnxruntime.SessionOptions())",
@@ -212,22 +213,47 @@ def test_every_argument_counts(runtime, path, rewrites):
     assert matches(model, np.pad(FRAME, [(0, 0), (0, 0), (3, 3), (0, 0)]))
 
 
-def test_versions_and_the_processor_count(runtime, path, rewrites, monkeypatch):
-    module, starting = (onnxruntime, ort_starting) if runtime is ORT else (ov, ov_starting)
+def test_versions_and_the_processor_count(runtime, path, tmp_path, rewrites, monkeypatch):
+    module, features = onnxruntime if runtime is ORT else ov, np._core._multiarray_umath
+    (tmp_path / "numpy-9999.dist-info").mkdir()
     changes = [
-        (keys, "__doc__", ""),
-        (module, "__version__", "9999.0"),
-        (keys, "_processor", lambda: ["another"]),
-        (keys, "_LIBRARIES", ("pytest-",)),
-        (keys.Installation, "_read_code", lambda _: "edited"),
+        lambda: None,
+        lambda: monkeypatch.setattr(module, "__version__", "9999.0"),
+        lambda: monkeypatch.setitem(features.__cpu_features__, "ANOTHER", True),
+        lambda: monkeypatch.setattr(module, "__path__", [str(tmp_path / "x"), *module.__path__]),
     ]
     for change in changes:
-        monkeypatch.setattr(*change)
-        installation = keys.Installation(runtime.verbs.__name__, module)
-        monkeypatch.setattr(starting, "_installation", installation)
+        change()
         assert matches(hooked(runtime, path))
         assert matches(hooked(runtime, path))
     assert len(rewrites) == len(changes)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="Windows keeps no time of the last change")
+def test_code_counts_by_its_content(tmp_path, monkeypatch, later):
+    """Also where it keeps its size and time, and wherever it lies."""
+    keys = []
+    for name, text in (("a", b"1"), ("a", b"1"), ("a", b"2"), ("b", b"2")):
+        (folder := tmp_path / name / "inner").mkdir(parents=True, exist_ok=True)
+        (folder / "rule.py").touch()
+        overwrite(folder / "rule.py", text)
+        later()
+        monkeypatch.setitem(sys.modules, "adapter", SimpleNamespace(__path__=[str(folder.parent)]))
+        keys.append((installation := Installation("adapter", onnxruntime)).key(Cache()))
+        assert installation.is_current()
+    assert keys[0] == keys[1] != keys[2] == keys[3]
+    (folder / "rule.py").write_bytes(b"33")
+    assert not installation.is_current()
+
+
+@pytest.mark.skipif(not hasattr(ir.SymbolicDim, "evaluate"), reason="this onnx-ir needs no sympy")
+def test_a_first_start_does_without_sympy_and_leaves_it_working(path):
+    then = (
+        "assert not {'sympy', 'mpmath'} & set(sys.modules); import onnx_ir;"
+        "twice = onnx_ir.SymbolicDim('n') * 2; assert twice.evaluate({'n': 4}) == 8;"
+        "import sympy; assert sympy.__file__"
+    )
+    start(ORT, path, then=then)
 
 
 def test_options_that_shape_the_graph_are_obeyed_after_a_hit(tmp_path):
@@ -354,11 +380,11 @@ def test_the_longest_unused_goes_first(cache_folder, monkeypatch):
 
 def test_no_more_than_2000_entries_stay(cache_folder):
     for at in range(2000):
-        (entry := cache_folder / keys.key_of("old", at)).mkdir(parents=True)
+        (entry := cache_folder / key_of("old", at)).mkdir(parents=True)
         os.utime(entry, (at, at))
     assert Cache().store(KEYS[0], {})
     left = {key for _, key, _ in Cache().entries()}
-    assert len(left) == 2000 and KEYS[0] in left and keys.key_of("old", 0) not in left
+    assert len(left) == 2000 and KEYS[0] in left and key_of("old", 0) not in left
 
 
 def test_what_a_killed_writer_left_is_removed_later(cache_folder):
