@@ -5,7 +5,7 @@ from contextlib import nullcontext
 
 from benchmarks import models, pages
 
-PARTS = ("speed", "leads", "inputs", "frames", "starting", "rapidocr", "cost")
+PARTS = ("speed", "inputs", "frames", "starting", "rapidocr", "cost")
 
 
 def main():
@@ -19,14 +19,13 @@ def main():
     )
     parser.add_argument("--write", action="store_true", help="put the tables and chart into docs/")
     options = parser.parse_args()
-    from benchmarks import cost, inputs, leads, rapidocr, speed, starting
+    from benchmarks import cost, inputs, rapidocr, speed, starting
 
     chart = pages.DOCS / "performance.svg" if options.write else None
     runs = {
         "speed": lambda: speed.run(
             options.models, options.peers, options.loads, options.minutes, chart
         ),
-        "leads": lambda: leads.run(options.loads),
         "inputs": lambda: inputs.run(options.loads),
         "frames": lambda: inputs.run_frames(options.loads),
         "starting": starting.run,

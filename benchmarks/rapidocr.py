@@ -10,7 +10,7 @@ from statistics import median
 from PIL import Image, ImageDraw, ImageFont
 
 from benchmarks import models
-from benchmarks.starting import in_new_process, in_turns, ratio
+from benchmarks.starting import X, in_new_process, in_turns, ratio
 
 LINES = [f"Line {n}: {n * 37} crates of tea left the harbour before noon" for n in range(1, 7)]
 MODELS = {
@@ -83,8 +83,8 @@ def measure(version, engine, turns):
 
 def run(turns=3):
     print(
-        "| Models | Runtime | Plain start and first page, s | First start | Second start "
-        "| Plain next page, s | Next page |\n|---|---|" + "--:|" * 5
+        f"| Models | Runtime | Plain start and first page, s | First start, {X} "
+        f"| Second start, {X} | Plain next page, s | Next page, {X} |\n|---|---|" + "--:|" * 5
     )
     for version in MODELS:
         for engine in HOOKS:

@@ -6,11 +6,19 @@ import subprocess
 import sys
 import tempfile
 import time
+from pathlib import Path
 from statistics import median
+
+import numpy as np
+import onnx.parser
 
 from benchmarks import models
 
-MODELS = ("magika", "ocr_rec", "resnet50")
+X = "\N{MULTIPLICATION SIGN}"
+MODELS = ("tiny", "magika", "ocr_rec", "minilm", "resnet50")
+TINY = """<ir_version: 8, opset_import: ["": 17]>
+tiny (float[1, 1, 8, 8] x) => (float[1, 1, 8, 8] y) <float[1, 1, 1, 1] w = {2}> { y = Conv(x, w) }
+"""
 # The runtime's import, the hook's line, the load, and a run.
 PROGRAMS = {
     "ONNX Runtime": (
@@ -41,14 +49,14 @@ def resident():
 path = sys.argv[1]
 {setup}
 imported = time.monotonic()
-import numpy
-feeds, before = dict(numpy.load(path.removesuffix(".onnx") + ".npz")), resident()
-start = time.monotonic()
+before, start = resident(), time.monotonic()
 {hook}
 {load}
 load = time.monotonic() - start
+import numpy  # Only now, as reading the feeds imports modules that the hook must pay for.
+feeds = dict(numpy.load(path.removesuffix(".onnx") + ".npz"))
 {run}
-print([imported + load, load, resident() - before], flush=True)
+print([imported + load, resident() - before], flush=True)
 os._exit(0)
 """
 
@@ -74,30 +82,40 @@ def ratio(pairs, key):
     return median(hooked[key] / plain[key] for plain, hooked in pairs)
 
 
+def model_path(name, folder):
+    if name != "tiny":
+        return models.build(name)[0]
+    onnx.save(onnx.parser.parse_model(TINY), path := Path(folder, "tiny.onnx"))
+    np.savez(path.with_suffix(".npz"), x=models.noise(1, 1, 8, 8))
+    return path
+
+
 def measure(name, runtime, turns):
-    path, (setup, hook, load, run) = models.build(name)[0], PROGRAMS[runtime]
+    setup, hook, load, run = PROGRAMS[runtime]
 
-    def start(hook):
+    def start(hook, cache=0):
         script = SCRIPT.format(setup=setup, hook=hook, load=load, run=run)
-        started, (ready, seconds, held) = in_new_process(script, cache, path)
-        return {"ready": ready - started, "load": seconds, "held": held}
+        started, (ready, held) = in_new_process(script, f"{folder}/{cache}", path)
+        return {"ready": ready - started, "held": held}
 
-    with tempfile.TemporaryDirectory() as cache:
-        first = start(hook)
+    with tempfile.TemporaryDirectory() as folder:
+        path = model_path(name, folder)
+        first = median(start(hook, cache)["ready"] for cache in range(1 + turns // 4))
         pairs = list(in_turns(lambda: start(""), lambda: start(hook), turns))
-    plain = {key: median(pair[0][key] for pair in pairs) for key in first}
+    ready, held = (median(plain[key] for plain, _ in pairs) for key in ("ready", "held"))
     return (
-        f"| {name} | {runtime} | {plain['ready']:.2f} | {first['ready'] / plain['ready']:.1f} "
-        f"| {ratio(pairs, 'ready'):.2f} | {plain['load']:.3f} | {ratio(pairs, 'load'):.2f} "
-        f"| {plain['held'] / 1e6:.0f} | {ratio(pairs, 'held'):.2f} |"
+        f"| {name} | {runtime} | {ready:.2f} | {first / ready:.1f} "
+        f"| {ratio(pairs, 'ready'):.2f} | {held / 1e6:.0f} | {ratio(pairs, 'held'):.2f} |"
     )
 
 
-def run(turns=5):
+def run():
     print(
-        "| Model | Runtime | Plain start, s | First start | Second start "
-        "| Plain load, s | Second load | Plain memory, MB | Memory |\n|---|---|" + "--:|" * 7
+        f"| Model | Runtime | Plain start, s | First start, {X} | Second start, {X} "
+        f"| Plain memory, MB | Memory, {X} |\n|---|---|" + "--:|" * 5
     )
-    for runtime in PROGRAMS:
-        for name in MODELS:
-            print(measure(name, runtime, turns), flush=True)
+    for name in MODELS:
+        print(measure(name, "ONNX Runtime", 9), flush=True)
+    for runtime in ("OpenVINO", "OpenVINO, read first"):
+        for name in ("magika", "ocr_rec", "resnet50"):
+            print(measure(name, runtime, 3), flush=True)

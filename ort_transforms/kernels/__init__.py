@@ -7,7 +7,6 @@ from __future__ import annotations
 
 from typing import Any
 
-from normplugin.hooks.keys import content_of
 from normplugin.native.library import LIBRARY, SWITCH, available, instruction_sets, status
 from ort_transforms.entries import entry
 
@@ -15,11 +14,6 @@ __all__ = ["LIBRARY", "SWITCH", "available", "instruction_sets", "status"]
 
 DOMAIN, OPERATOR = "normplugin", "Norm"
 _REGISTERED = "normplugin.kernels"
-
-
-def identity() -> str:
-    """Tells builds apart, for a cache's key. It is empty without kernels."""
-    return content_of(LIBRARY) if available() else ""
 
 
 def register(options: Any) -> None:

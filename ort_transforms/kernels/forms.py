@@ -1,4 +1,24 @@
-"""The forms that only a session with our library can run. docs/kernels.md has the operator."""
+"""The forms that only a session with our library can run.
+
+The operator ``normplugin.Norm`` gives ``after(scale * norm(before(x)) + bias + residual)``. Inputs
+that do not fit give an error of the runtime.
+
+x                 [N, C, ...], or [N, ..., C] with channels_last
+scale, and the optional bias, slope_before and slope_after
+                  Vectors whose values each cover an equal run of channels. From rank 2, the first
+                  axis is the batch or has size 1
+residual          Optional, and shaped like x
+
+kind              Absent for mean and variance, "fixed" for no norm, or "response" for
+                  ``x * (1 + scale * length / (mean length + epsilon)) + bias``, with the L2 length
+                  of each channel
+epsilon           Required
+groups            Absent for one group per channel
+before, after     "relu", "leaky_relu" with its slope, "silu", "gelu" or "tanh_gelu"
+channels_last     1 if the channels are the last axis
+block, channels   The size of a block, and how many channels are real. The rest enter no statistic
+instructions      "avx512", "avx2" or "portable", for tests
+"""
 
 from __future__ import annotations
 

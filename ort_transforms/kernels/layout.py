@@ -1,7 +1,13 @@
 """Gets the kernels into ONNX Runtime's blocked layout, [N, C / B, H, W, B].
 
-The runtime keeps a tensor blocked only between operators that it knows. So while it optimizes the
-graph, a pool of 1 x 1 stands in for each kernel, and the kernels then take their places again.
+The runtime keeps a tensor blocked only between operators that it knows. So:
+
+1. A pool of 1 x 1 stands in for each kernel, and the runtime optimizes that graph and writes it.
+2. The kernels take their places again. If a stand-in was fused or precomputed, we do without any.
+3. Reorders that are left move past the kernels until they cancel. This covers channel counts that
+   fill no block, and a Pad that mirrors or repeats the border.
+4. Each kernel's input and output are declared with one shape, so that it may work in place.
+
 The result fits only this processor and this version of the runtime.
 """
 

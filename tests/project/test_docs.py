@@ -6,6 +6,7 @@ two again in ``resnet``. Of a shell block, only the lines that start with ``norm
 ``<!-- not run -->`` on the line before a block leaves it out.
 """
 
+import contextlib
 import json
 import re
 import shlex
@@ -15,8 +16,8 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
-from ort_transforms import hook as ort_hook
-from ov_normplugin import hook as ov_hook
+import ort_transforms
+import ov_normplugin
 from tests.support.users import classifier, command, pixels, saved
 
 ROOT = Path(__file__).parents[2]
@@ -30,12 +31,16 @@ CONFIG = {
 
 
 @pytest.fixture
-def unhooked_afterwards():
+def unhooked_afterwards(monkeypatch):
     """An example may leave a global switch on."""
-    yield
-    for registry in (ort_hook._registry, ov_hook._everywhere):
-        for turn in registry.hooks():
-            registry._remove(turn)
+
+    def undone_later(register):
+        return lambda *args, **kwargs: stack.enter_context(register(*args, **kwargs))
+
+    with contextlib.ExitStack() as stack:
+        for package in (ort_transforms, ov_normplugin):
+            monkeypatch.setattr(package, "register", undone_later(package.register))
+        yield
 
 
 @pytest.mark.usefixtures("hasty", "unhooked_afterwards")

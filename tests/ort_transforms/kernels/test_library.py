@@ -11,12 +11,11 @@ from tests.support.users import image_model
 def test_status_names_the_fastest_instruction_set():
     names = kernels.instruction_sets()
     assert names[-1] == "portable" and f"kernels: {names[0]} for norms" in library.status()
-    assert kernels.identity()
 
 
 def test_the_switch(monkeypatch):
     monkeypatch.setenv(kernels.SWITCH, "0")
-    assert not (kernels.available() or kernels.identity())
+    assert not kernels.available()
     assert "NORMPLUGIN_KERNELS is 0" in kernels.status()
 
 
