@@ -33,8 +33,8 @@ def test_the_list_without_runtimes_lacks_only_those():
 
 def test_the_manual_lists_the_bounds():
     page = (ROOT / "docs" / "installation.md").read_text(encoding="utf-8")
-    for name, version in (entry.split(">=") for entry in DEPENDENCIES):
-        assert f"| {name} | {version} |" in page
+    for name, version in (re.split("(?:!=.*)?>=", entry) for entry in DEPENDENCIES):
+        assert re.search(rf"\| {name} \| {re.escape(version)}[ ,]", page)
 
 
 @pytest.mark.parametrize(
