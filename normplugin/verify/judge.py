@@ -1,4 +1,13 @@
-"""Decides, from arrays alone, what one sample shows about one output."""
+"""Decides, from arrays alone, what one sample shows about one output.
+
+Past the tolerance, the original itself must account for the difference. In this order:
+
+1. It agrees once its arithmetic runs in float64, as a norm may have lost digits.
+2. It agrees as the other model's runtime optimizes it, which is what the user had before.
+3. Those two checks, or inputs a rounding away, move it by a quarter as much, up to the ceiling.
+4. Rounding moves it past the ceiling, so the sample is left out. The outputs still differ if they
+   lie 16 times as far apart, in the worst entry or over all entries together.
+"""
 
 from __future__ import annotations
 
