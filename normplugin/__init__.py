@@ -6,7 +6,7 @@ from normplugin.base.errors import NormpluginError
 from normplugin.base.exports import lazily
 
 if TYPE_CHECKING:
-    from normplugin.inputs.diagnosis import diagnose
+    from normplugin.diagnosis.values import diagnose
     from normplugin.inputs.geometry import Geometry
     from normplugin.inputs.normalization import InputFormat, Normalization
 
@@ -16,6 +16,6 @@ __getattr__, __dir__ = lazily(
     __name__,
     __all__,
     "inputs.normalization",
-    diagnose="inputs.diagnosis",
+    diagnose="diagnosis.values",
     Geometry="inputs.geometry",
 )

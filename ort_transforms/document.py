@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import shutil
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -13,16 +13,16 @@ from typing import Any
 import onnx
 import onnx_ir as ir
 
-from normplugin.adapter.document import Document, Mode, Runner
+from normplugin.adapter.document import Document, Mode, Runner, told_apart
 from normplugin.base.errors import NormpluginError
 from normplugin.base.folders import Scratch
-from normplugin.base.report import counted
+from normplugin.base.report import counted, duty
 from normplugin.base.requirements import importing
 from normplugin.forms import Operators, Table
 from normplugin.graph.nodes import Graph, Value
 from normplugin.graph.tensors import DType
 from normplugin.graph.weights import IN_MEMORY_LIMIT
-from normplugin.inputs.record import KEY, Step
+from normplugin.pipeline.record import KEY, Record
 from ort_transforms import facts, forms, fused, loading, maps, model_api, opsets, scopes, storage
 from ort_transforms.builder import Builder, Names
 from ort_transforms.lift import Lifter, opset_of
@@ -105,12 +105,22 @@ class OnnxDocument(Document[Any]):
     def editor(self, graph: Graph) -> OnnxEditor:
         return OnnxEditor(self._ir, graph.native, self._names)
 
-    def make_room_for_front(self) -> str | None:
+    def outputs(self, graph: Graph) -> dict[str, Value]:
+        names = told_apart([value.name or "" for value in self._ir.graph.outputs])
+        return dict(zip(names, graph.outputs, strict=True))
+
+    def is_only_returned(self, output: Value) -> bool:
+        return not output.native.uses()
+
+    def make_room_for_steps(self) -> bool:
         if (opset := opset_of(self._ir)) >= FRAMING_OPSET:
-            return None
+            return False
         self._inline(everything=True)
         self.convert(FRAMING_OPSET)
-        return f"The opset went from {opset} to {FRAMING_OPSET}, which resizing needs."
+        self.notes.append(
+            duty(f"The opset went from {opset} to {FRAMING_OPSET}, which the steps need.")
+        )
+        return True
 
     def isolate(self, x: Value, y: Value, dtype: DType) -> None:
         Builder(self._ir, self._ir.graph, self._names).isolate(x.native, y.native, dtype)
@@ -151,9 +161,9 @@ class OnnxDocument(Document[Any]):
         marks = [shape.get_denotation(axis) for axis in range(len(shape))] if shape else []
         return marks.index("DATA_CHANNEL") if "DATA_CHANNEL" in marks else None
 
-    def set_steps(self, steps: Mapping[str, Step]) -> None:
-        model_api.update(self._ir, steps)
-        super().set_steps(steps)
+    def set_record(self, record: Record) -> None:
+        model_api.update(self._ir, record.inputs)
+        super().set_record(record)
 
     @staticmethod
     def read_metadata(path: Path) -> tuple[dict[str, str], list[list[int]]]:

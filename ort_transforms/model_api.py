@@ -11,7 +11,7 @@ import onnx_ir as ir
 
 from normplugin.configs.model_api import SECTION
 from normplugin.inputs import model_info
-from normplugin.inputs.record import Step
+from normplugin.pipeline.pipeline import Pipeline
 
 
 def read(path: Path) -> tuple[dict[str, str], list[list[int]]]:
@@ -20,7 +20,7 @@ def read(path: Path) -> tuple[dict[str, str], list[list[int]]]:
     return {entry.key: entry.value for entry in model.metadata_props}, shapes
 
 
-def update(model: ir.Model, steps: Mapping[str, Step]) -> None:
+def update(model: ir.Model, pipelines: Mapping[str, Pipeline]) -> None:
     """Few ONNX files are meant for Model API, so the others gain no keys."""
     shapes = {value.name: value.shape or () for value in model.graph.inputs}
 
@@ -33,7 +33,7 @@ def update(model: ir.Model, steps: Mapping[str, Step]) -> None:
     # Its YOLO wrappers divide by 255 unless a key says otherwise.
     is_yolo = entries.get("author") == "Ultralytics"
     if is_yolo or any(key.startswith(f"{SECTION} ") for key in entries):
-        present = {name: step for name, step in steps.items() if name in shapes}
+        present = {name: each for name, each in pipelines.items() if name in shapes}
         model_info.neutralize(_Properties(entries), present, size)
 
 

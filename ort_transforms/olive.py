@@ -22,6 +22,7 @@ from normplugin.base.report import printable
 
 # ``extract`` is not among them, as its settings would have nowhere to go.
 _COMMANDS = ("optimize", "bake", "lower", "fuse")
+_FACTS = ("command", "changes", "refusals", "notes", "warnings", "verification")
 _log = logging.getLogger("olive.passes.normplugin")
 
 
@@ -59,7 +60,7 @@ class Normplugin(Pass):  # type: ignore[misc]
             shutil.copyfile(
                 model.constant_inputs_path, output.with_name(model.constant_inputs_file_name)
             )
-        facts = {key: result[key] for key in ("command", "changes", "refusals", "verification")}
+        facts = {key: result[key] for key in _FACTS}
         return ONNXModelHandler(
             model_path=output.parent,
             onnx_file_name=output.name,
@@ -92,6 +93,8 @@ def _run(command: str, source: Path, output: Path, flags: list[str]) -> dict[str
     level = logging.INFO if verdict["verdict"] == "match" else logging.WARNING
     changes = len(result["changes"])
     _log.log(level, "normplugin %s: %d changes, verdict: %s", command, changes, printable(said))
+    for message in result["warnings"]:
+        _log.warning("normplugin %s: %s", command, printable(message))
     return result
 
 

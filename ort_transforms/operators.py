@@ -18,7 +18,10 @@ from ort_transforms.calls import Call
 
 ELEMENTWISE = {
     name: name.lower()
-    for name in "Add Sub Mul Div Pow Min Max Sqrt Neg Abs Reciprocal Erf Tanh Sigmoid".split()  # noqa: SIM905
+    for name in (
+        *("Add", "Sub", "Mul", "Div", "Pow", "Min", "Max", "Sqrt", "Neg", "Abs", "Reciprocal"),
+        *("Erf", "Tanh", "Sigmoid", "Round", "Floor"),
+    )
 }
 REDUCTIONS = {
     "ReduceMean": "mean",
@@ -39,7 +42,10 @@ def translate(call: Call) -> Meaning:
     table = _STANDARD if call.is_standard else contrib
     meaning = table[name](call) if name in table and call.input(0) and call.node.outputs else None
     is_norm = name.endswith(("Normalization", "Norm")) or name in _OTHER_NORMS
-    return meaning or ops.Opaque(name.startswith(_RANDOM), layers.UNREAD * is_norm, _framing(call))
+    is_random, recurs = name.startswith(_RANDOM), name in ("LSTM", "GRU", "RNN")
+    return meaning or ops.Opaque(
+        is_random, layers.UNREAD * is_norm, _framing(call), recurrent=recurs
+    )
 
 
 def _framing(call: Call) -> str:
@@ -48,8 +54,6 @@ def _framing(call: Call) -> str:
             return "crop"
         case "Pad" if call.opset >= 11 and call.get("mode", "constant") == "constant":
             return "pad"
-        case "Round":
-            return "round"
     return ""
 
 

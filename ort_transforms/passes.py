@@ -7,7 +7,7 @@ import onnx_ir as ir
 from normplugin.hooks.hook import Hook
 from normplugin.inputs.geometry import Geometry
 from normplugin.inputs.normalization import InputFormat, Normalization
-from normplugin.inputs.planning import PerInput
+from normplugin.inputs.requests import PerInput
 from ort_transforms.document import OnnxDocument
 
 
@@ -22,10 +22,18 @@ class NormalizationPass(ir.passes.FunctionalPass):
         move_to_preprocess: bool = False,
         geometry: PerInput[Geometry | str] = None,
         freeze_weights: bool = False,
+        output_normalization: PerInput[Normalization] = None,
+        output_format: PerInput[InputFormat] = None,
     ) -> None:
         super().__init__()
         self._hook = Hook(
-            normalization, input_format, move_to_preprocess, geometry, freeze_weights
+            normalization,
+            input_format,
+            move_to_preprocess,
+            geometry,
+            freeze_weights,
+            output_normalization,
+            output_format,
         ).checked()
 
     def call(self, model: ir.Model) -> ir.passes.PassResult:

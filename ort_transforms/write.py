@@ -21,7 +21,13 @@ from ort_transforms.storage import roots
 
 # The first with Range, CumSum and pads that are computed.
 FRAMING_OPSET = 11
-_ELEMENTWISE = {name.lower(): name for name in (*ELEMENTWISE, "Floor", "Sin")}
+_ELEMENTWISE = {
+    name.lower(): name
+    for name in (
+        *ELEMENTWISE,
+        "Sin",
+    )
+}
 _REDUCTIONS = {kind: name for name, kind in REDUCTIONS.items()}
 _END = 2**63 - 1
 Readers = tuple[list[tuple[ir.Node, int]], list[int]]
@@ -32,6 +38,7 @@ class OnnxEditor(Builder):
         super().__init__(model, graph, names)
         self._opset = opset_of(model)
         self._declared: set[ir.Value] = set()
+        self._outputs = [(y, y.name, y.shape, y.doc_string) for y in graph.outputs]
 
     def readers(self, native: ir.Value, shape_only: bool) -> Readers:
         uses = [(n, at) for n, at in native.uses() if not shape_only or n.op_type == "Shape"]
@@ -135,6 +142,21 @@ class OnnxEditor(Builder):
         for at in outputs:
             self._graph.outputs[at] = new
         self.maybe_unused.append(old)
+
+    def return_as(self, at: int, value: Value, order: tuple[int, ...] | None) -> None:
+        (first, name, shape, about), last = self._outputs[at], self._graph.outputs[at]
+        new: ir.Value = value.native
+        if new is not last and (new.is_graph_output() or new.producer() is None):
+            new = self.add("Identity", [new])
+        for old in (first, last):
+            if old.name == name:
+                self.unname(old)
+        assert value.dtype is not None
+        new.type = ir.TensorType(ir.DataType.from_numpy(value.dtype))
+        new.name, new.doc_string = name, about
+        new.shape = ir.Shape([shape[axis] for axis in order]) if shape and order else shape
+        self._graph.outputs[at] = new
+        self.maybe_unused += [first, last]
 
     def _cast(self, x: ir.Value, dtype: DType) -> ir.Value:
         to = ir.DataType.from_numpy(dtype)

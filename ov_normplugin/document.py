@@ -13,7 +13,8 @@ from normplugin.base.errors import NormpluginError
 from normplugin.forms import Operators, Table
 from normplugin.graph.nodes import Graph, Value
 from normplugin.graph.tensors import DType
-from normplugin.inputs.record import Step
+from normplugin.pipeline.pipeline import Pipeline
+from normplugin.pipeline.record import Record
 from ov_normplugin import forms, fused, model_api, naming, preprocess, records, run, storage
 from ov_normplugin.lift import input_name, lift
 from ov_normplugin.write import OpenVinoEditor
@@ -41,6 +42,13 @@ class OpenVinoDocument(Document[Any]):
     def lift(self) -> list[Graph]:
         return lift(self._model)
 
+    def outputs(self, graph: Graph) -> dict[str, Value]:
+        return dict(zip(run.output_names(self._model), graph.outputs, strict=True))
+
+    def is_only_returned(self, output: Value) -> bool:
+        readers = (port.get_node() for port in output.native.get_target_inputs())
+        return all(node.get_type_name() == "Result" for node in readers)
+
     def editor(self, graph: Graph) -> OpenVinoEditor:
         return OpenVinoEditor(graph)
 
@@ -56,9 +64,11 @@ class OpenVinoDocument(Document[Any]):
     def operators(self) -> Operators:
         return fused.OPERATORS
 
-    def declare(self, steps: Mapping[str, Step]) -> None:
+    def declare(self, pipelines: Mapping[str, Pipeline]) -> None:
         places = list(self._parameters())
-        self._model = preprocess.build(self._model, {places.index(n): s for n, s in steps.items()})
+        self._model = preprocess.build(
+            self._model, {places.index(n): p for n, p in pipelines.items()}
+        )
 
     def declared_channel_axis(self, name: str) -> int | None:
         layout = self._parameters()[name].get_layout()
@@ -72,19 +82,19 @@ class OpenVinoDocument(Document[Any]):
         return run.size_bounds(self._parameters()[name])
 
     def own_name(self, name: str) -> str:
-        named = (own for own, p in self._parameters().items() if name in p.output(0).get_names())
-        return next(named, name)
+        ports = [(own, parameter.output(0)) for own, parameter in self._parameters().items()]
+        ports += zip(run.output_names(self._model), self._model.outputs, strict=True)
+        return next((own for own, port in ports if name in port.get_names()), name)
 
-    def set_steps(self, steps: Mapping[str, Step]) -> None:
+    def set_record(self, record: Record) -> None:
         parameters = self._parameters()
-        axes = {name: (step, step.channel_axis) for name, step in self.steps.items()}
-        axes |= {name: (step, step.fed_axis) for name, step in steps.items()}
-        for name, (step, axis) in axes.items():
-            if step.order and step.rank and axis is not None and name in parameters:
-                declared = parameters[name].get_layout()
-                parameters[name].set_layout(preprocess.layout(axis, step.rank, declared))
-        model_api.update(self._model, steps, parameters)
-        super().set_steps(steps)
+        ends = {name: (each, each.inner) for name, each in self.record.inputs.items()}
+        ends |= {name: (each, each.outer) for name, each in record.inputs.items()}
+        for name, (pipeline, end) in ends.items():
+            if pipeline.order and name in parameters:
+                parameters[name].set_layout(preprocess.layout(end, parameters[name].get_layout()))
+        model_api.update(self._model, record.inputs, parameters)
+        super().set_record(record)
 
     @staticmethod
     def read_metadata(path: Path) -> tuple[dict[str, str], list[list[int]]]:

@@ -9,7 +9,7 @@ from typing import Any
 from xml.etree import ElementTree
 
 from normplugin.inputs import model_info
-from normplugin.inputs.record import Step
+from normplugin.pipeline.pipeline import Pipeline
 
 # Where the ONNX importer leaves a model's metadata, with each path as one key.
 _IMPORTED = "framework"
@@ -33,14 +33,14 @@ def _entries(parent: ElementTree.Element) -> Iterator[tuple[str, str]]:
         yield from ((f"{name} {key}", value) for key, value in _entries(child))
 
 
-def update(model: Any, steps: Mapping[str, Step], parameters: Mapping[str, Any]) -> None:
+def update(model: Any, pipelines: Mapping[str, Pipeline], parameters: Mapping[str, Any]) -> None:
     def size(name: str, axis: int) -> int | None:
         shape = parameters[name].get_partial_shape()
         is_fixed = shape.rank.is_static and axis < len(shape) and shape[axis].is_static
         return int(shape[axis].get_length()) if is_fixed else None
 
     model_info.restore(_RtInfo(model))
-    present = {name: step for name, step in steps.items() if name in parameters}
+    present = {name: each for name, each in pipelines.items() if name in parameters}
     model_info.neutralize(_RtInfo(model), present, size)
 
 

@@ -27,6 +27,8 @@ ELEMENTWISE = {
     "Negative": "neg",
     "Abs": "abs",
     "Erf": "erf",
+    "Round": "round",
+    "Floor": "floor",
     "Tanh": "tanh",
     "Sigmoid": "sigmoid",
 }
@@ -63,7 +65,8 @@ class Call:
 def translate(call: Call) -> Meaning:
     meaning = _OPERATIONS[call.kind](call) if call.kind in _OPERATIONS and call.inputs else None
     is_norm = call.kind in ("MVN", "NormalizeL2", "LRN", "GRN", "ReduceL1", "ReduceL2")
-    return meaning or ops.Opaque(call.kind in _VARYING, layers.UNREAD * is_norm, _framing(call))
+    varies, recurs = call.kind in _VARYING, call.kind.startswith(("LSTM", "GRU", "RNN"))
+    return meaning or ops.Opaque(varies, layers.UNREAD * is_norm, _framing(call), recurrent=recurs)
 
 
 def _framing(call: Call) -> str:
@@ -72,8 +75,6 @@ def _framing(call: Call) -> str:
             return "crop"
         case "Pad" if call.text("pad_mode") == "constant":
             return "pad"
-        case "Round":
-            return "round"
         case "NV12toRGB" | "NV12toBGR" | "I420toRGB" | "I420toBGR":
             return "colour"
     return ""

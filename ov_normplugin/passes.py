@@ -11,7 +11,7 @@ from openvino.passes import ModelPass
 from normplugin.hooks.hook import Hook
 from normplugin.inputs.geometry import Geometry
 from normplugin.inputs.normalization import InputFormat, Normalization
-from normplugin.inputs.planning import PerInput
+from normplugin.inputs.requests import PerInput
 from ov_normplugin.document import OpenVinoDocument
 
 
@@ -26,10 +26,18 @@ class NormalizationPass(ModelPass):  # type: ignore[misc]
         move_to_preprocess: bool = False,
         geometry: PerInput[Geometry | str] = None,
         freeze_weights: bool = False,
+        output_normalization: PerInput[Normalization] = None,
+        output_format: PerInput[InputFormat] = None,
     ) -> None:
         super().__init__()
         self._hook = Hook(
-            normalization, input_format, move_to_preprocess, geometry, freeze_weights
+            normalization,
+            input_format,
+            move_to_preprocess,
+            geometry,
+            freeze_weights,
+            output_normalization,
+            output_format,
         ).checked()
         self.changed = False
 

@@ -11,13 +11,14 @@ from openvino.preprocess import PrePostProcessor
 from normplugin.base.arguments import refuse
 from normplugin.base.errors import NormpluginError
 from normplugin.graph.tensors import dtype_named
-from normplugin.inputs.normalization import Normalization
+from normplugin.inputs.normalization import Bounds, Normalization, normalization_of
 from ov_normplugin import naming
 from ov_normplugin.lift import every_node
 from ov_normplugin.types import from_numpy
 
 if TYPE_CHECKING:
-    from normplugin.inputs.record import Step
+    from normplugin.pipeline.pipeline import Pipeline
+    from normplugin.pipeline.spec import Spec
 
 _NO_FOLDING = "DisableConstantFolding_0"
 
@@ -32,6 +33,8 @@ def add_steps(ppp: Any, normalization: Normalization | Mapping[str, Normalizatio
     by_input = normalization if isinstance(normalization, Mapping) else {None: normalization}
     if not all(isinstance(numbers, Normalization) for numbers in by_input.values()):
         raise NormpluginError(f"expected Normalization, or a dict of them: {normalization!r}")
+    if any(each.standardize for each in by_input.values()):
+        raise NormpluginError("a PrePostProcessor cannot standardize; use bake instead")
     try:
         inputs = [ppp.input() if name is None else ppp.input(name) for name in by_input]
     except RuntimeError as error:
@@ -46,26 +49,35 @@ def add_steps(ppp: Any, normalization: Normalization | Mapping[str, Normalizatio
 
 def _add_numbers(steps: Any, normalization: Normalization) -> None:
     plain = normalization.in_input_units()
+    _add_clip(steps, plain.clip)
     for add, values, neutral in ((steps.mean, plain.mean, 0), (steps.scale, plain.std, 1)):
         if set(values) != {neutral}:
             add(values[0] if len(set(values)) == 1 else list(values))
+    _add_clip(steps, plain.clip_normalized)
 
 
-def build(model: Any, steps: Mapping[int, Step]) -> Any:
-    """Apply steps, by input position, to a model that may be changed."""
+def _add_clip(steps: Any, bounds: Bounds | None) -> None:
+    if bounds and isinstance(bounds[0], tuple):
+        raise NormpluginError("a PrePostProcessor clips all channels alike; use bake instead")
+    if bounds:
+        steps.clamp(*bounds)
+
+
+def build(model: Any, pipelines: Mapping[int, Pipeline]) -> Any:
+    """Apply linear pipelines, by input position, to a model that may be changed."""
     ppp = PrePostProcessor(model)
-    for at, step in steps.items():
+    for at, pipeline in pipelines.items():
         info, declared = ppp.input(at), model.get_parameters()[at].get_layout()
-        info.tensor().set_element_type(from_numpy(dtype_named(step.fed_dtype)))
-        if step.rank and step.channel_axis is not None and step.fed_axis is not None:
-            info.tensor().set_layout(layout(step.fed_axis, step.rank, declared))
-            info.model().set_layout(layout(step.channel_axis, step.rank, declared))
+        info.tensor().set_element_type(from_numpy(dtype_named(pipeline.outer.dtype)))
+        if pipeline.inner.axis is not None:
+            info.tensor().set_layout(layout(pipeline.outer, declared))
+            info.model().set_layout(layout(pipeline.inner, declared))
         info.preprocess().convert_element_type()
-        if step.order:
-            info.preprocess().convert_layout(list(step.order))
-        if step.swap:
+        if pipeline.order:
+            info.preprocess().convert_layout(list(pipeline.order))
+        if pipeline.swaps:
             info.preprocess().reverse_channels()
-        _add_numbers(info.preprocess(), step.normalization)
+        _add_numbers(info.preprocess(), normalization_of(pipeline))
     # Building folds all the model's constants, which would store quantized weights at full width.
     names, widening = naming.given_names(model), list(filter(_widens_integers, every_node(model)))
     for node in widening:
@@ -84,8 +96,9 @@ def _widens_integers(node: Any) -> bool:
     return bool(stored.is_integral() and stored.bitwidth <= 8)
 
 
-def layout(channel_axis: int, rank: int, declared: Any) -> Any:
+def layout(spec: Spec, declared: Any) -> Any:
     """The declared layout's other axes in their order, or else the usual ones, around C."""
+    channel_axis, rank = spec.axis or 0, spec.rank or 0
     usual = {2: "N", 3: "HW" if channel_axis == 0 else "NW", 4: "NHW", 5: "NDHW"}
     letters = [name for name in declared.to_string().strip("[]").split(",") if name != "C"]
     if len(letters) != rank - 1 or "..." in letters or not declared.has_name("C"):

@@ -24,7 +24,7 @@ def open_file(path: Path, mode: Mode) -> Runner:
         return _checking_shapes(model, runner(model)) if mode == "plain" else runner(model)
     from ov_normplugin.referee import evaluate
 
-    names = _output_names(model)
+    names = output_names(model)
     return lambda feeds: dict(zip(names, evaluate(model, feeds, CONFIG), strict=True))
 
 
@@ -51,7 +51,7 @@ def _checking_shapes(model: Any, run: Runner) -> Runner:
 
 def runner(model: Any) -> Runner:
     inputs = [input_name(parameter) for parameter in model.get_parameters()]
-    names = _output_names(model)
+    names = output_names(model)
     request = own_core().compile_model(model, "CPU", CONFIG).create_infer_request()
     stateful = bool(model.get_sinks())
 
@@ -73,6 +73,6 @@ def size_bounds(parameter: Any) -> dict[int, range]:
     }
 
 
-def _output_names(model: Any) -> list[str]:
+def output_names(model: Any) -> list[str]:
     ports = enumerate(model.outputs)
     return told_apart([min(port.get_names(), default=str(at)) for at, port in ports])

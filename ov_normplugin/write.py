@@ -36,6 +36,8 @@ class OpenVinoEditor:
         layers = (node.op.weights for node in graph.each(ops.Linear) if node.dirty)
         self._unused = _allocate(sum(_footprint(w) for w in layers if w and w.changed))
         self._fresh: set[int] = set()
+        results = graph.native.get_results() if graph.returned else []
+        self._results = [(result, result.output(0).get_names()) for result in results]
 
     def readers(self, native: Any, shape_only: bool) -> list[Any]:
         ports = native.get_target_inputs()
@@ -91,6 +93,15 @@ class OpenVinoEditor:
                 if inherited != source.get_name():
                     target.set_friendly_name(inherited)
 
+    def return_as(self, at: int, value: Value, order: tuple[int, ...] | None) -> None:
+        result, names = self._results[at]
+        old = result.input_value(0)
+        old.get_tensor().set_names(old.get_names() - names)
+        result.input(0).replace_source_output(value.native)
+        value.native.get_tensor().set_names(value.native.get_names() | names)
+        if order:
+            result.set_layout(ov.Layout())
+
     def finish(self) -> None:
         """A model holds only what its results reach."""
 
@@ -119,6 +130,8 @@ def _operation(op: ops.Op, inputs: list[Any]) -> Any:
     match op:
         case ops.Elementwise(kind) if kind in _FUNCTIONS:
             return getattr(opset, _FUNCTIONS[kind])(*inputs)
+        case ops.Elementwise("round"):
+            return opset.round(x, "half_to_even")
         case ops.Reduce("mean" | "sum" as kind, axes, keep):
             return getattr(opset, f"reduce_{kind}")(x, _ints(axes), keep)
         case ops.BatchNorm(epsilon, spatial=True, training=False):

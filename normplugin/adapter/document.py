@@ -18,9 +18,9 @@ from normplugin.forms import Operators, Table, Target, choose_forms
 from normplugin.graph.nodes import Graph, Value
 from normplugin.graph.tensors import Array, DType
 from normplugin.graph.writing import Editor, write_back
-from normplugin.inputs import baking, record
-from normplugin.inputs.record import Step
-from normplugin.pipeline import marks
+from normplugin.pipeline import inserting, marks
+from normplugin.pipeline.pipeline import Pipeline
+from normplugin.pipeline.record import Record, decode, encode
 from normplugin.recognise import recognise
 
 ModelT = TypeVar("ModelT")
@@ -93,18 +93,18 @@ class Document(ABC, Generic[ModelT]):
             self.tidy()
 
     @property
-    def steps(self) -> dict[str, Step]:
-        return record.decode(self.read_record())
+    def record(self) -> Record:
+        return decode(self.read_record())
 
-    def set_steps(self, steps: Mapping[str, Step]) -> None:
-        self.write_record(record.encode(steps) if steps else None)
+    def set_record(self, record: Record) -> None:
+        self.write_record(encode(record))
         self.changed = True
 
-    def declare(self, steps: Mapping[str, Step]) -> None:
-        """Apply steps as this format's declared preprocessing: by default, a canonical prefix."""
+    def declare(self, pipelines: Mapping[str, Pipeline]) -> None:
+        """Apply these as this format's declared preprocessing: by default, a canonical prefix."""
         graph = self.lift()[0]
-        for name, step in steps.items():
-            baking.insert(graph, name, step, declared=True)
+        for name, pipeline in pipelines.items():
+            inserting.insert(graph, name, pipeline, declared=True)
         choose_forms(graph, self.forms(), Report(self.runtime), only_ours=True)
         self.write([graph])
 
@@ -119,12 +119,12 @@ class Document(ABC, Generic[ModelT]):
         """What the model calls an input's dynamic sizes, by axis."""
         return {}
 
-    def make_room_for_front(self) -> str | None:
-        """Change a model that lacks the operators of a front, and say how."""
-        return None
+    def make_room_for_steps(self) -> bool:
+        """Change a model that lacks the operators to resize and round, and say if it was one."""
+        return False
 
     def own_name(self, name: str) -> str:
-        """An input's name in the graph and the record, where the format allows it several."""
+        """A port's name in the graph and the record, where the format allows it several."""
         return name
 
     def kinds_to_keep(self, keep: Collection[str], opset: int | None) -> set[str]:
@@ -166,6 +166,14 @@ class Document(ABC, Generic[ModelT]):
 
     @abstractmethod
     def lift(self) -> list[Graph]: ...
+
+    @abstractmethod
+    def outputs(self, graph: Graph) -> dict[str, Value]:
+        """Those of the main graph, by name."""
+
+    @abstractmethod
+    def is_only_returned(self, output: Value) -> bool:
+        """Whether nothing in the model reads it."""
 
     @abstractmethod
     def editor(self, graph: Graph) -> Editor: ...

@@ -16,10 +16,11 @@ from normplugin.base.budget import Budget
 from normplugin.base.errors import NormpluginError, explained
 from normplugin.base.folders import parents_of
 from normplugin.base.report import Report
-from normplugin.inputs.geometry import Geometry
-from normplugin.inputs.normalization import InputFormat, Normalization
-from normplugin.inputs.planning import PerInput
-from normplugin.inputs.record import Step
+from normplugin.base.warning import warn
+from normplugin.inputs.geometry import Geometry, geometry_of
+from normplugin.inputs.normalization import InputFormat, Normalization, normalization_of
+from normplugin.inputs.requests import PerInput
+from normplugin.pipeline.record import Record
 
 if TYPE_CHECKING:
     from normplugin.verbs.inspection import Inspection
@@ -31,23 +32,26 @@ Shapes = Mapping[str, Sequence[int]]
 class Result(Generic[ModelT]):
     """A rewritten model, and the report of what was done.
 
-    ``normalizations`` holds, by input name, what ``extract`` or ``move_to_preprocess`` found.
+    ``normalizations`` holds, by input name, what ``extract`` or ``move_to_preprocess`` found, and
+    ``output_normalizations`` what ``extract`` took off the outputs.
     """
 
     def __init__(
-        self, document: Document[ModelT], report: Report, steps: Mapping[str, Step] | None = None
+        self, document: Document[ModelT], report: Report, taken: Record | None = None
     ) -> None:
-        self._document, self._steps = document, dict(steps or {})
-        self.report = report
-        self.normalizations: dict[str, Normalization] = {
-            name: step.normalization.in_input_units() for name, step in self._steps.items()
-        }
+        self._document, self._taken, self.report = document, taken or Record(), report
+        self.normalizations, self.output_normalizations = (
+            {name: normalization_of(each).in_input_units() for name, each in ports.items()}
+            for ports in (self._taken.inputs, self._taken.outputs)
+        )
+        for message in report.warnings:
+            warn(message)
 
     @cached_property
     def geometries(self) -> dict[str, Geometry]:
         """By input name, the resizing that the model holds, or that ``extract`` took out."""
-        steps = self._document.steps | self._steps
-        return {name: step.geometry for name, step in steps.items() if step.geometry}
+        pipelines = self._document.record.inputs | self._taken.inputs
+        return {name: found for name, each in pipelines.items() if (found := geometry_of(each))}
 
     @cached_property
     def model(self) -> ModelT:
@@ -123,22 +127,38 @@ class Verbs(Generic[ModelT]):
         channel_axis: int | None = None,
         reverse_channels: bool = False,
         freeze_weights: bool = False,
+        output_normalization: PerInput[Normalization] = None,
+        output_format: PerInput[InputFormat] = None,
     ) -> Result[ModelT]:
         """Put input normalization into the model, then optimize it.
 
         With ``geometry`` the model takes frames of any size. It is a Geometry, or "stretch",
-        "crop" or "letterbox" to the model's own size.
+        "crop" or "letterbox" to the model's own size. ``output_normalization`` is undone on an
+        output, which is then given in ``output_format``.
         """
         arguments.check_per_input("normalization", normalization, Normalization)
         arguments.check_per_input("input_format", input_format, InputFormat)
         arguments.check_per_input("geometry", geometry, Geometry, str)
+        arguments.check_per_input("output_normalization", output_normalization, Normalization)
+        arguments.check_per_input("output_format", output_format, InputFormat)
         arguments.check_flags(reverse_channels=reverse_channels)
         channel_axis = arguments.as_whole("channel_axis", channel_axis)
         document = self._load(model, freeze_weights)
         order = verbs.BakeOrder(
-            normalization, input_format, channel_axis, reverse_channels, geometry=geometry
+            normalization,
+            input_format,
+            channel_axis,
+            reverse_channels,
+            geometry=geometry,
+            output_normalization=output_normalization,
+            output_format=output_format,
         )
-        return Result(document, verbs.bake(document, order))
+        report = verbs.bake(document, order)
+        if geometry:
+            from normplugin.verify.trial import check_size
+
+            check_size(document, partial(self._load, model), Budget())
+        return Result(document, report)
 
     @public
     def extract(self, model: Any, *, freeze_weights: bool = False) -> Result[ModelT]:
@@ -203,8 +223,8 @@ class Verbs(Generic[ModelT]):
             first = original._document if isinstance(original, Result) else self._load(original)
         second = other._document if isinstance(other, Result) else self._load(other)
         # What was extracted is the caller's to apply, so it is applied here too.
-        steps = other._steps if isinstance(other, Result) else {}
-        taken = {name: step for name, step in steps.items() if name not in second.steps}
+        gone, kept = other._taken if isinstance(other, Result) else Record(), second.record.inputs
+        taken = Record({n: each for n, each in gone.inputs.items() if n not in kept}, gone.outputs)
         # As on the command line: our own rewrite of this model is held to its tolerance.
         is_same = first.path == second.path if first.path else first.source is second.source
         is_ours = is_same and isinstance(other, Result) and not isinstance(original, Result)

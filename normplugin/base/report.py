@@ -16,6 +16,26 @@ def counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'s' * (count != 1)}"
 
 
+class Duty(str):
+    """A note on what the caller must do or check, which no summary leaves out."""
+
+
+class Alert(str):
+    """A note that the result may be wrong for its purpose. It reaches every caller."""
+
+    @property
+    def message(self) -> str:
+        return self.partition(": ")[2]
+
+
+def duty(text: str) -> str:
+    return Duty(text)
+
+
+def warning(text: str) -> str:
+    return Alert(f"Warning: {text}")
+
+
 class Entry(NamedTuple):
     node: str
     what: str
@@ -30,6 +50,10 @@ class Report:
     changes: list[Entry] = field(default_factory=list)
     refusals: list[Entry] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+
+    @property
+    def warnings(self) -> list[str]:
+        return [note.message for note in self.notes if isinstance(note, Alert)]
 
     def __str__(self) -> str:
         lines = [f"Written for {self.runtime}.", *map(printable, self.notes)]

@@ -10,12 +10,13 @@ from typer import Option
 
 from normplugin import configs, verbs
 from normplugin.base.errors import NormpluginError, check_choice
-from normplugin.base.numbers import parse_number, parse_numbers
-from normplugin.cli import flags, neighbours, resizing
+from normplugin.cli import flags, neighbours, numbers
 from normplugin.cli.common import Model, Output, Shape, Verify, app, examples
-from normplugin.cli.writing import finish, in_folder, open_for, writes
+from normplugin.cli.resizing import ResizeFlags, of_config
+from normplugin.cli.writing import budget, finish, in_folder, open_for, writes
 from normplugin.configs import suiting
-from normplugin.inputs.normalization import PRESET_NAMES, InputFormat, Normalization
+from normplugin.inputs.normalization import DTYPES, PRESET_NAMES, InputFormat
+from normplugin.pixels.colours import FORMATS, MATRICES
 from normplugin.pixels.filters import FILTERS
 
 Text = str | None
@@ -26,7 +27,8 @@ Text = str | None
         "bake model.onnx -o raw.onnx --config model_folder --resize config --dtype u8",
         "bake model.onnx -o raw.xml --preset unit --resize letterbox --color nv12",
         "bake model.onnx -o raw.onnx --preset imagenet --dtype u8 --layout nhwc --color bgr",
-        "bake model.onnx -o raw.xml --config preprocessor_config.json --dtype u8",
+        "bake model.onnx -o raw.onnx --config wav2vec2_folder --dtype i16",
+        "bake model.onnx -o raw.onnx --preset unit --dtype u8 --out-preset unit --out-dtype u8",
         "bake model.onnx -o raw.onnx --mean 0.5 --std 0.5 --rescale 1/255",
         "bake model.onnx -o raw.xml --mean_values data[123.7,116.3,103.5] --scale 58",
     )
@@ -44,12 +46,21 @@ def bake(
     ] = None,
     std: Annotated[Text, Option(help="One value, or one per channel.")] = None,
     rescale: Annotated[Text, Option(help="Such as 1/255.")] = None,
+    clip: Annotated[
+        Text, Option(metavar="LOW,HIGH", help="Before normalizing, as it is fed.")
+    ] = None,
+    clip_normalized: Annotated[Text, Option(metavar="LOW,HIGH", help="After normalizing.")] = None,
+    standardize: Annotated[
+        Text, Option(metavar="AXES", help="Normalize by the input's own statistics over these.")
+    ] = None,
+    epsilon: Annotated[Text, Option(help="For --standardize. The default is 1e-7.")] = None,
     name: Annotated[
         list[str] | None, Option("--input", help="Which input; may be repeated.")
     ] = None,
-    dtype: Annotated[Text, Option(help="What you feed: u8, f16 or f32.")] = None,
+    dtype: Annotated[Text, Option(help=f"What you feed: {', '.join(DTYPES)}.")] = None,
     layout: Annotated[Text, Option(help="What you feed: nhwc or nchw.")] = None,
-    color: Annotated[Text, Option(help="What you feed: rgb, bgr or nv12.")] = None,
+    color: Annotated[Text, Option(help=f"What you feed: {', '.join(FORMATS)}.")] = None,
+    yuv: Annotated[Text, Option(help=f"The matrix and range: {', '.join(MATRICES)}.")] = None,
     resize: Annotated[
         Text, Option(help="Take frames of any size: config, stretch, crop or letterbox.")
     ] = None,
@@ -57,11 +68,28 @@ def bake(
     size: Annotated[
         Text, Option(metavar="WIDTHxHEIGHT", help="To resize to, if the model's is dynamic.")
     ] = None,
+    crop_from: Annotated[
+        int | None,
+        Option(help="For --resize crop: the shortest edge before cropping, such as 256."),
+    ] = None,
+    align: Annotated[Text, Option(help="For --resize letterbox: centre or corner.")] = None,
+    stride: Annotated[
+        int | None, Option(help="For --resize letterbox: pad only to a multiple of this.")
+    ] = None,
     pad_value: Annotated[Text, Option(help="For --resize letterbox. The default is 114.")] = None,
     model_color: Annotated[
         Text, Option(help="The model's order. It labels, never reorders.")
     ] = None,
     channel_axis: Annotated[int | None, Option(help="The model's, if it cannot be told.")] = None,
+    out_preset: Annotated[Text, Option(help="Undo this preset on an output.")] = None,
+    out_mean: Annotated[Text, Option(help="In (y * std + mean) / rescale.")] = None,
+    out_std: Annotated[Text, Option(help="One value, or one per channel.")] = None,
+    out_rescale: Annotated[Text, Option(help="Such as 1/255.")] = None,
+    out_clip: Annotated[Text, Option(metavar="LOW,HIGH", help="In the units that you get.")] = None,
+    out_dtype: Annotated[Text, Option(help="What you get. Whole numbers are rounded.")] = None,
+    out_layout: Annotated[Text, Option(help="What you get: nhwc or nchw.")] = None,
+    out_color: Annotated[Text, Option(help="What you get: rgb or bgr.")] = None,
+    out_name: Annotated[list[str] | None, Option(help="Which output; may be repeated.")] = None,
     mean_values: Annotated[Text, Option("--mean_values", help="As in Model Optimizer.")] = None,
     scale_values: Annotated[Text, Option("--scale_values", help="As in Model Optimizer.")] = None,
     scale: Annotated[Text, Option(help="As in Model Optimizer: divides.")] = None,
@@ -75,64 +103,62 @@ def bake(
     verify: Verify = True,
 ) -> None:
     """Put preprocessing into the model, and optimize. With --resize, --shape fixes the frame."""
-    sources = [(preset,), (config,), (mean, std, rescale), (mean_values, scale_values, scale)]
-    given = [any(value is not None for value in source) for source in sources]
-    fed = InputFormat(dtype, layout, color)
-    if sum(given) > 1:
-        raise NormpluginError("give just one of --preset, --config, --mean/--std and --mean_values")
-    if not any(given) and fed == InputFormat() and not (reverse or resize):
-        raise NormpluginError("nothing to bake; give --preset, --config, or --mean and --std")
     config = config and suiting.original(configs.fetched(config))
-    numbers: Normalization | dict[str, Normalization] = Normalization()
-    if preset is not None:
-        numbers = Normalization.preset(preset)
-    elif config:
-        numbers = configs.load_by_input(config)
-    elif given[2]:
-        numbers = Normalization(
-            0 if mean is None else parse_numbers(mean, "--mean"),
-            1 if std is None else parse_numbers(std, "--std"),
-            None if rescale is None else parse_number(rescale, "--rescale"),
-        )
-    geometry = resizing.geometry(resize, config, filter, size, pad_value)
-    document = open_for(model, output)
-    if given[3]:
+    own = numbers.typed(mean=mean, std=std, rescale=rescale)
+    further = numbers.typed(
+        clip=clip, clip_normalized=clip_normalized, standardize=standardize, epsilon=epsilon
+    )
+    optimizer = (mean_values, scale_values, scale)
+    uses_optimizer = any(text is not None for text in optimizer)
+    # A rescale may overrule a preset or a config, and a std a config.
+    typed = own.keys() - ({"rescale", "std"} if config else {"rescale"} if preset else set())
+    if sum(map(bool, (preset is not None, config, typed, uses_optimizer))) > 1:
+        raise NormpluginError("give just one of --preset, --config, --mean/--std and --mean_values")
+    if out_preset is not None and (out_mean or out_std):
+        raise NormpluginError("give --out-preset or --out-mean and --out-std, not both")
+    fed, wanted = (
+        InputFormat(dtype, layout, color, yuv),
+        InputFormat(out_dtype, out_layout, out_color),
+    )
+    sizing = ResizeFlags(resize, filter, size, pad_value, crop_from, align, stride)
+    after = numbers.typed("--out-", mean=out_mean, std=out_std, rescale=out_rescale, clip=out_clip)
+    sources = preset is not None or config or own or uses_optimizer
+    at_input = sources or further or fed != InputFormat() or reverse or resize
+    at_output = out_preset is not None or after or wanted != InputFormat()
+    if not (at_input or at_output):
+        raise NormpluginError("nothing to bake; give --preset, --config, or --mean and --std")
+    if (name and not at_input) or (out_name and not at_output):
+        flag = "--out-name" if out_name and not at_output else "--input"
+        raise NormpluginError(f"{flag} names a port, but no flag says what to do there; add one")
+    found = configs.load_by_input(config) if config else numbers.preset(preset)
+    geometry, document = sizing.geometry(config), open_for(model, output)
+    if uses_optimizer:
         inputs = list(document.lift()[0].inputs)
         for chosen in name or ():
             check_choice("input", chosen, inputs)
-        numbers = flags.model_optimizer_normalizations(
-            name or inputs, mean_values, scale_values, scale
-        )
-    if name:
-        by_name = numbers if isinstance(numbers, dict) else dict.fromkeys(name, numbers)
-        for chosen in name if config else ():
-            check_choice("input in the config", chosen, by_name)
-        numbers = {key: value for key, value in by_name.items() if key in name}
-    if isinstance(numbers, dict):
-        numbers = {key: _labelled(value, model_color) for key, value in numbers.items()}
-    else:
-        numbers = _labelled(numbers, model_color)
+        found = flags.model_optimizer_normalizations(name or inputs, *optimizer)
+    elif isinstance(found, dict):
+        for chosen in name or ():
+            check_choice("input in the config", chosen, found)
+    before, notes = numbers.for_ports(found, name, own | further, model_color)
     order = verbs.BakeOrder(
-        numbers,
-        fed,
+        before if at_input else None,
+        fed if at_input else None,
         channel_axis,
         reverse,
         geometry=geometry,
         shapes=flags.parse_shapes(shape or ()),
-        owed=resizing.of_config(config) if config and not resize else None,
+        owed=of_config(config) if config and not resize else None,
     )
+    if at_output:
+        behind, _ = numbers.for_ports(numbers.preset(out_preset), out_name, after)
+        order = replace(order, output_normalization=behind, output_format=wanted)
     report = verbs.bake(document, order)
-    beside = neighbours.of(document.steps, model, output, config, in_folder(), write_config)
-    report.notes += beside.warnings
+    if geometry:
+        from normplugin.verify.trial import check_size
+
+        check_size(document, lambda: open_for(model, output), budget())
+    beside = neighbours.of(document.record.inputs, model, output, config, in_folder(), write_config)
+    report.notes += [*notes, *sizing.overruled(config), *beside.warnings]
     finish(document, report, output, verify, shape)
     beside.write()
-
-
-def _labelled(numbers: Normalization, color: str | None) -> Normalization:
-    check_choice("--model-color", color, ("rgb", "bgr", "gray"))
-    if color and numbers.color not in (None, color):
-        raise NormpluginError(
-            f"--model-color {color} contradicts {numbers.origin}, which is {numbers.color}; "
-            "drop the flag, or type the numbers with --mean and --std"
-        )
-    return replace(numbers, color=color) if color else numbers

@@ -53,7 +53,7 @@ def bench(
             f"The range is over {len(after.speedups)} fresh loads. "
             f"The noise, as the first model against itself, is {result.noise:.1%}."
         )
-        if len({any(step.front for step in each.steps.values()) for each in documents}) > 1:
+        if len({any(one.frames for one in each.record.inputs.values()) for each in documents}) > 1:
             typer.echo("Only one model resizes. The other is timed on input that is ready.")
 
     folders.on_pairs(original, rewritten, shape, race, _gain)

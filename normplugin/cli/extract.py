@@ -35,10 +35,9 @@ def extract(
     """Take input normalization out, and print it as settings."""
     check_choice("format", target, settings.FORMATS)
     document = open_for(model, output)
-    report, steps = verbs.extract(document, settings.takes_one_scale(target))
-    text = settings.render(
-        target, settings.describe(document, steps, flags.parse_shapes(shape or ()))
-    )
-    finish(document, report, output, verify, shape, steps, out=False)
+    report, taken = verbs.extract(document, settings.takes_one_scale(target))
+    inputs = settings.describe(document, taken.inputs, flags.parse_shapes(shape or ()))
+    text = settings.render(target, inputs, taken.outputs)
+    finish(document, report, output, verify, shape, taken, out=False)
     tell(settings=json.loads(text) if target == "json" else text)
     typer.echo(text, nl=False)

@@ -70,16 +70,10 @@ def _next_steps(path: Path, document: Document[Any], found: Inspection, pays: bo
     if pays:
         fast = advice.beside(path, document.suffix, "fast")
         lines.append(advice.next_command("to make the changes", "optimize", path, "-o", fast))
-    images = [
-        name for name, facts in found.inputs.items() if "colour order" in facts.get("advice", "")
-    ]
-    if len(images) == 1:
-        config = path.with_name("preprocessor_config.json")
-        typed = ("--mean", "MEAN", "--std", "STD", "--rescale", "1/255")
-        numbers = ("--config", config) if config.is_file() else typed
+    if found.bake_flags:
         raw = advice.beside(path, document.suffix, "raw")
-        words = ("bake", path, "-o", raw, *numbers, "--dtype", "u8", "--layout", "nhwc")
-        lines.append(advice.next_command("to feed it raw pixels", *words))
+        words = ("bake", path, "-o", raw, *found.bake_flags)
+        lines.append(advice.next_command("to feed it raw data", *words))
     return lines
 
 

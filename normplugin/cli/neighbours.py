@@ -11,13 +11,12 @@ import typer
 
 from normplugin.base import files
 from normplugin.base.errors import NormpluginError
-from normplugin.base.report import printable
+from normplugin.base.report import printable, warning
 from normplugin.cli.scripting import tell
+from normplugin.configs.folders import around
 from normplugin.configs.suiting import FILE_NAMES, HubConfig, Needs, original
-from normplugin.inputs.record import Step
-
-# Hub repositories keep their exports in these, one level under the config.
-_SUBFOLDERS = ("onnx", "openvino")
+from normplugin.pipeline.pipeline import Pipeline
+from normplugin.pipeline.steps import Spatial
 
 
 @dataclass
@@ -39,7 +38,7 @@ class Neighbours:
 
 
 def of(
-    steps: Mapping[str, Step],
+    inputs: Mapping[str, Pipeline],
     model: Path,
     output: Path,
     config: Path | None,
@@ -47,8 +46,10 @@ def of(
     rewrite: bool,
 ) -> Neighbours:
     """``copied`` says that the files around ``model`` will be copied to around ``output``."""
-    step = next(step for step in steps.values() if step.state == "baked")
-    needs, found = _needs(step), Neighbours()
+    pipeline = next((each for each in inputs.values() if each.is_baked), None)
+    if pipeline is None:
+        return Neighbours()
+    needs, found = _needs(pipeline), Neighbours()
     folder, beside = _around(output)
     home, at_source = _around(model)
     if at_source and (copied or (rewrite and not beside)):
@@ -58,8 +59,10 @@ def of(
         for each in beside:
             if faults := each.faults(needs):
                 found.warnings.append(
-                    f"Warning: optimum and transformers read {folder / each.path.name}, which "
-                    f"{' and '.join(faults)}; add --write-config to write the one that suits."
+                    warning(
+                        f"optimum and transformers read {folder / each.path.name}, which "
+                        f"{' and '.join(faults)}; add --write-config to write the one that suits."
+                    )
                 )
         return found
 
@@ -76,29 +79,28 @@ def of(
         former = HubConfig.at(original(each.path)) or each
         suited = former.suited(needs)
         found.rewrites[folder / name] = former, suited
-        faults = suited.faults(needs) + ["gives channels first"] * (step.fed.layout == "nhwc")
+        faults = suited.faults(needs) + ["gives channels first"] * (pipeline.outer.layout == "nhwc")
         if faults:
             found.warnings.append(
-                f"Warning: no {name} can suit this model, as its processor still "
-                f"{' and '.join(faults)}; feed the model yourself, or bake with other flags."
+                warning(
+                    f"no {name} can suit this model, as its processor still "
+                    f"{' and '.join(faults)}; feed the model yourself, or bake with other flags."
+                )
             )
     return found
 
 
-def _needs(step: Step) -> Needs:
-    normalizes = step.affine().scales or step.affine().shifts
-    rescale = None if not normalizes else 1 / 255 if step.takes_fractions else 1
-    color = step.fed_color or step.normalization.color
-    if step.swap and not step.fed_color:
+def _needs(pipeline: Pipeline) -> Needs:
+    rescale = None if not pipeline.changes_values else 1 / 255 if pipeline.outer.white == 1 else 1
+    color = pipeline.outer.color or pipeline.inner.color
+    if pipeline.swaps and not pipeline.outer.color:
         color = color[::-1] if color else "bgr"
-    return Needs(rescale, color, bool(step.geometry and step.geometry.steps))
+    return Needs(rescale, color, bool(pipeline.all(Spatial)))
 
 
 def _around(model: Path) -> tuple[Path, list[HubConfig]]:
     """The folder in which a loader would look for this model's config, and what it finds."""
-    folder = model.parent
-    if not _in(folder) and folder.name in _SUBFOLDERS and _in(folder.parent):
-        folder = folder.parent
+    folder = next(filter(_in, around(model)), model.parent)
     return folder, _in(folder)
 
 

@@ -3,53 +3,82 @@
 from __future__ import annotations
 
 import re
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from normplugin.base.errors import NormpluginError, check_choice
 from normplugin.base.numbers import parse_numbers, shown
-from normplugin.inputs.geometry import USUAL_FILTERS, Fitting, Geometry
+from normplugin.base.report import duty
+from normplugin.inputs.fitting import Fitting
+from normplugin.inputs.geometry import USUAL_FILTERS, Geometry
 from normplugin.pipeline.steps import Resize
 from normplugin.pixels.filters import FILTERS
 
+# The way of resizing that each flag needs, or "" for any.
+_GOES_WITH = {"filter": "", "size": "", "crop_from": "crop"}
+_GOES_WITH |= dict.fromkeys(("pad_value", "align", "stride"), "letterbox")
 
-def geometry(
-    how: str | None, config: Path | None, filter: str | None, size: str | None, pad: str | None
-) -> Geometry | Fitting | None:
-    check_choice("--resize", how, ("config", *USUAL_FILTERS))
-    if pad is not None and how != "letterbox":
-        raise NormpluginError("--pad-value goes with --resize letterbox; add that, or drop it")
-    if size is not None and how not in USUAL_FILTERS:
-        raise NormpluginError("--size goes with --resize stretch, crop or letterbox; add one")
-    if how is None:
-        if filter is not None:
-            raise NormpluginError("--filter goes with --resize; add that, or drop it")
-        return None
-    if how == "config":
+
+@dataclass(frozen=True)
+class ResizeFlags:
+    """Each field is a flag of that name, as it was typed."""
+
+    resize: str | None
+    filter: str | None
+    size: str | None
+    pad_value: str | None
+    crop_from: int | None
+    align: str | None
+    stride: int | None
+
+    def __post_init__(self) -> None:
+        check_choice("--resize", self.resize, ("config", *USUAL_FILTERS))
+        for key, how in _GOES_WITH.items():
+            if getattr(self, key) is not None and (self.resize != how if how else not self.resize):
+                needed = f"--resize {how}".strip()
+                raise NormpluginError(
+                    f"--{key.replace('_', '-')} goes with {needed}; add that, or drop it"
+                )
+
+    def geometry(self, config: Path | None) -> Geometry | Fitting | None:
+        if self.resize in (None, "config"):
+            return self._from_config(config) if self.resize else None
+        # The config still knows the filter, and the size where the model leaves it open.
+        known = of_config(config) if config else None
+        filters = [step.filter for step in (known or Geometry()).steps if isinstance(step, Resize)]
+        return Fitting(
+            self.resize,
+            _filter(self.filter, filters[0] if filters else USUAL_FILTERS[self.resize]),
+            None if self.size is None else _size(self.size),
+            None if self.pad_value is None else parse_numbers(self.pad_value, "--pad-value"),
+            known.size if known else (None, None),
+            self.crop_from,
+            self.align or "centre",
+            self.stride,
+        )
+
+    def overruled(self, config: Path | None) -> list[str]:
+        flags = [f"--{key}" for key in ("size", "filter") if getattr(self, key) is not None]
+        known = of_config(config) if config and flags else None
+        return [
+            duty(f"{flag} overrules the config, which would {known}.") for flag in flags if known
+        ]
+
+    def _from_config(self, config: Path | None) -> Geometry:
         if config is None:
             raise NormpluginError(
                 "--resize config needs --config, which may name the model if that holds one; "
                 "without a config, use stretch, crop or letterbox"
             )
-        steps = Geometry.load(config).steps
-        return Geometry(
+        geometry = Geometry(
             tuple(
-                replace(step, filter=_filter(filter, step.filter))
+                replace(step, filter=_filter(self.filter, step.filter))
                 if isinstance(step, Resize)
                 else step
-                for step in steps
+                for step in Geometry.load(config).steps
             )
         )
-    # The config still knows the filter, and the size where the model leaves it open.
-    known = of_config(config) if config else None
-    filters = [step.filter for step in (known.steps if known else ()) if isinstance(step, Resize)]
-    return Fitting(
-        how,
-        _filter(filter, filters[0] if filters else USUAL_FILTERS[how]),
-        None if size is None else _size(size),
-        None if pad is None else parse_numbers(pad, "--pad-value"),
-        known.size if known else (None, None),
-    )
+        return geometry if self.size is None else geometry.with_size(*_size(self.size))
 
 
 def of_config(config: Path) -> Geometry | None:

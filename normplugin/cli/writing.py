@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,7 +22,7 @@ from normplugin.cli.common import load, load_to_run, note
 from normplugin.cli.options import with_options
 from normplugin.cli.scripting import tell
 from normplugin.cli.writing_folders import write_folder
-from normplugin.inputs.record import Step
+from normplugin.pipeline.record import Record
 
 Command = Callable[..., None]
 Strict = Annotated[
@@ -115,7 +115,7 @@ def finish(
     output: Path,
     verify: bool,
     shape: list[str] | None,
-    taken: Mapping[str, Step] | None = None,
+    taken: Record | None = None,
     out: bool = True,
 ) -> None:
     """Report, verify and write. Without ``out``, standard output is left to the caller."""
@@ -148,6 +148,7 @@ def finish(
         changes=[entry._asdict() for entry in report.changes],
         refusals=[entry._asdict() for entry in report.refusals],
         notes=report.notes,
+        warnings=report.warnings,
     )
     say(str(report))
     document.save(output, check if verify else None, last_use=True)

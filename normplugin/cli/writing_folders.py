@@ -13,13 +13,10 @@ from typing import Any
 
 from normplugin.base import guard
 from normplugin.base.errors import NormpluginError, explained
-from normplugin.base.report import counted
+from normplugin.base.report import Alert, Duty, counted
 from normplugin.cli import advice, folders
 from normplugin.cli.common import load
 from normplugin.cli.scripting import BAD_INPUT, Outcome, tell
-
-# The notes that say what the caller must now do differently, which a summary cannot leave out.
-_DUTIES = ("Feed ", "You must ", "Now yours ")
 
 
 def write_folder(
@@ -122,6 +119,6 @@ def _about_copies(copied: list[Path], failed: list[Path]) -> Iterator[str]:
 def _duties_and_warnings(outcomes: Mapping[Path, Outcome]) -> Iterator[str]:
     for name, outcome in outcomes.items():
         if outcome.facts.get("written"):
-            yield from (f"{name}: {n}" for n in outcome.facts["notes"] if n.startswith(_DUTIES))
+            yield from (f"{name}: {n}" for n in outcome.facts["notes"] if isinstance(n, Duty))
     notes = (note for each in outcomes.values() for note in each.facts.get("notes", ()))
-    yield from dict.fromkeys(note for note in notes if note.startswith("Warning"))
+    yield from dict.fromkeys(note for note in notes if isinstance(note, Alert))

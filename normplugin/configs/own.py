@@ -7,8 +7,9 @@ from functools import partial
 from normplugin.base.errors import NormpluginError
 from normplugin.configs.reading import Reading
 from normplugin.configs.section import Section, origin
-from normplugin.pipeline import storing
-from normplugin.pipeline.steps import Clamp, ZScore
+from normplugin.pipeline.ranges import are_for_fractions
+from normplugin.pipeline.record import read_steps
+from normplugin.pipeline.steps import Clamp, Spatial, ZScore
 from normplugin.pipeline.steps.standardize import USUAL_EPSILON
 
 _NUMBER_KEYS = ("mean", "std", "rescale", "color")
@@ -43,13 +44,17 @@ def _extracted(config: Section) -> Reading | dict[str, Reading]:
                 rescale=entry.source("rescale", "the format (1)"),
                 color=entry.name,
             ),
-            geometry=partial(storing.listed, entry.data.get("geometry", [])),
+            geometry=partial(_geometry, entry.data.get("geometry", [])),
             before=_clip(entry, "clip"),
             after=_after(entry),
         )
     if not found:
         raise NormpluginError("it lists no inputs, so there is no normalization to apply")
     return found if len(found) > 1 else found.popitem()[1]
+
+
+def _geometry(entries: object) -> tuple[Spatial, ...]:
+    return tuple(step for step in read_steps(entries) if isinstance(step, Spatial))
 
 
 def _flat(config: Section) -> Reading:
@@ -60,8 +65,7 @@ def _flat(config: Section) -> Reading:
             f"use only {', '.join(_FLAT_KEYS)}"
         )
     mean, std = config.numbers("mean", [0]), config.numbers("std", [1])
-    is_identity = not any(mean) and set(std) == {1}
-    if "rescale" not in config and max(map(abs, mean + std)) <= 1 and not is_identity:
+    if "rescale" not in config and are_for_fractions(mean, std):
         raise NormpluginError(
             'mean and std look like 0..1 units, but there is no rescale; add "rescale": "1/255" '
             'for pixels in 0..255, or "rescale": 1'

@@ -136,6 +136,8 @@ class Graph:
     retyped: dict[Value, tuple[int, ...] | None] = field(default_factory=dict)
     # Of those, the ones with other sizes.
     resized: dict[Value, Declared] = field(default_factory=dict)
+    # The places of outputs that are now other values, and likewise the order of their axes.
+    returned: dict[int, tuple[int, ...] | None] = field(default_factory=dict)
     changed: bool = False
 
     def attach(self, node: Node[Any]) -> None:

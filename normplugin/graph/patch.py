@@ -89,6 +89,19 @@ class NewInput:
 
 
 @dataclass(frozen=True)
+class NewOutput:
+    """The model returns ``value`` in place of ``old``, whose axes it has in ``order``.
+
+    ``frees`` says that nothing else reads ``old``, so that its contents may now change.
+    """
+
+    old: Value
+    value: Value
+    order: tuple[int, ...] | None
+    frees: bool
+
+
+@dataclass(frozen=True)
 class KnownShape:
     """More is known of an input's shape than the model declares."""
 
@@ -96,7 +109,9 @@ class KnownShape:
     shape: Shape | None
 
 
-def apply(graph: Graph, edit: Patch | Naming | Bypass | NewInput | KnownShape) -> Refusal | None:
+def apply(
+    graph: Graph, edit: Patch | Naming | Bypass | NewInput | NewOutput | KnownShape
+) -> Refusal | None:
     """Make an edit whole, or refuse it whole."""
     match edit:
         case Patch():
@@ -124,6 +139,16 @@ def apply(graph: Graph, edit: Patch | Naming | Bypass | NewInput | KnownShape) -
             for view in (view for view in views if view.dtype != new.dtype):
                 view.dtype = new.dtype
                 graph.retyped |= {} if view is old else {view: None}
+        case NewOutput(old, new, order, frees) if new is not old:
+            fresh = fresh_nodes(graph, [new])
+            if refusal := _overflow([(node, node.op) for node in fresh], fresh):
+                return refusal
+            for node in fresh:
+                graph.attach(node)
+            at = graph.outputs.index(old)
+            graph.outputs[at], graph.returned[at], graph.changed = new, order, True
+            old.pinned, new.pinned = not frees, True
+            _collect(graph, [old])
         case KnownShape(name, shape):
             x = graph.inputs[name]
             assert _interchangeable(x, Value(x.dtype, shape)), "a declared size must stay"
@@ -135,9 +160,8 @@ def _rewrite(graph: Graph, patch: Patch) -> Refusal | None:
     fresh = fresh_nodes(graph, patch.values.values())
     for old, new in patch.values.items():
         assert _interchangeable(old, new), "a patch must keep types and shapes"
-    for node, op in [*patch.ops.items(), *((node, node.op) for node in fresh)]:
-        if (dtype := _type_exceeded(node, op, fresh)) is not None:
-            return Refusal(f"the new constants would overflow or underflow {dtype_name(dtype)}")
+    if refusal := _overflow([*patch.ops.items(), *((node, node.op) for node in fresh)], fresh):
+        return refusal
     graph.changed |= bool(patch.ops or patch.values)
     graph.altered |= dict.fromkeys(patch.alters, len(graph.retired))
     # Those that the patch brings keep reading the old value: that is how it inserts a node.
@@ -180,6 +204,13 @@ def _interchangeable(old: Value, new: Value) -> bool:
         return True
     sizes = ((old.size(axis), new.size(axis)) for axis in range(len(old.shape)))
     return old.rank == new.rank and all(None in pair or pair[0] == pair[1] for pair in sizes)
+
+
+def _overflow(edits: list[tuple[Node[Any], Op]], fresh: dict[Node[Any], None]) -> Refusal | None:
+    for node, op in edits:
+        if (dtype := _type_exceeded(node, op, fresh)) is not None:
+            return Refusal(f"the new constants would overflow or underflow {dtype_name(dtype)}")
+    return None
 
 
 def _type_exceeded(node: Node[Any], op: Op, fresh: dict[Node[Any], None]) -> DType | None:

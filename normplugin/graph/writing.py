@@ -31,6 +31,9 @@ class Editor(Protocol):
 
     def redirect(self, old: Any, readers: Any, new: Any, rename: bool) -> None: ...
 
+    def return_as(self, at: int, value: Value, order: tuple[int, ...] | None) -> None:
+        """Make this value an output, with the name and the reordered sizes that the place had."""
+
     def finish(self) -> None:
         """Remove what is no longer read."""
 
@@ -79,6 +82,8 @@ def write_back(graph: Graph, editor: Editor) -> None:
         if new.native is None:
             new.native = editor.constant(new)
         editor.redirect(native, readers, new.native, rename and new.producer is not None)
+    for at, axes in graph.returned.items():
+        editor.return_as(at, _successor(graph, graph.outputs[at])[0] or graph.outputs[at], axes)
     editor.finish()
 
 

@@ -8,11 +8,11 @@ from __future__ import annotations
 import os
 import pickle
 import sys
-import warnings
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from normplugin.base.errors import explained
+from normplugin.base.warning import warn
 from normplugin.hooks.keys import content_in
 
 if TYPE_CHECKING:
@@ -21,9 +21,7 @@ if TYPE_CHECKING:
     from normplugin.hooks.cache import Facts
     from normplugin.inputs.geometry import Geometry
     from normplugin.inputs.normalization import InputFormat, Normalization
-    from normplugin.inputs.planning import PerInput
-
-_OUR_MODULES = ("normplugin.", "ort_transforms.", "ov_normplugin.", "onnxruntime.", "openvino.")
+    from normplugin.inputs.requests import PerInput
 
 
 class Hook(NamedTuple):
@@ -32,17 +30,24 @@ class Hook(NamedTuple):
     move_to_preprocess: bool = False
     geometry: PerInput[Geometry | str] = None
     freeze_weights: bool = False
+    output_normalization: PerInput[Normalization] = None
+    output_format: PerInput[InputFormat] = None
 
     def checked(self) -> Hook:
         """A wrong argument is refused where it is given, not when some library loads a model."""
         if any(given is not None and given is not False for given in self):
             from normplugin.base import arguments
-            from normplugin.inputs.geometry import Fitting, Geometry
+            from normplugin.inputs.fitting import Fitting
+            from normplugin.inputs.geometry import Geometry
             from normplugin.inputs.normalization import InputFormat, Normalization
 
             arguments.check_per_input("normalization", self.normalization, Normalization)
             arguments.check_per_input("input_format", self.input_format, InputFormat)
             arguments.check_per_input("geometry", self.geometry, Geometry, str)
+            arguments.check_per_input(
+                "output_normalization", self.output_normalization, Normalization
+            )
+            arguments.check_per_input("output_format", self.output_format, InputFormat)
             by_input = self.geometry if isinstance(self.geometry, Mapping) else {"": self.geometry}
             for geometry in by_input.values():
                 if isinstance(geometry, str):
@@ -54,7 +59,8 @@ class Hook(NamedTuple):
 
     @property
     def bakes(self) -> bool:
-        return bool(self.normalization or self.input_format or self.geometry)
+        at_outputs = self.output_normalization or self.output_format
+        return bool(self.normalization or self.input_format or self.geometry or at_outputs)
 
     @property
     def key(self) -> str:
@@ -64,7 +70,7 @@ class Hook(NamedTuple):
 
     def apply(self, document: Document[Any]) -> None:
         """As a pass does it."""
-        for message in _warnings(self._run(document)):
+        for message in self._run(document).warnings:
             warn(message)
 
     def rewrite(self, document: Document[Any], cpu: bool, kernels: bool = False) -> Facts:
@@ -81,7 +87,7 @@ class Hook(NamedTuple):
             "baked": self.bakes,
             "changes": len(report.changes),
             "report": str(report),
-            "warnings": _warnings(report),
+            "warnings": report.warnings,
         }
 
     def _run(self, document: Document[Any]) -> Report:
@@ -94,7 +100,12 @@ class Hook(NamedTuple):
         if not self.bakes:
             return verbs.optimize(document)
         order = verbs.BakeOrder(
-            self.normalization, self.input_format, skip_if_met=True, geometry=self.geometry
+            self.normalization,
+            self.input_format,
+            skip_if_met=True,
+            geometry=self.geometry,
+            output_normalization=self.output_normalization,
+            output_format=self.output_format,
         )
         return verbs.bake(document, order)
 
@@ -124,20 +135,6 @@ def announce(source: object, facts: Facts, is_cached: bool) -> None:
     _log(f"{name_of(source)}: {outcome(facts)}{', from the cache' * is_cached}", facts["report"])
     for message in facts["warnings"]:
         warn(message)
-
-
-def warn(message: str) -> None:
-    from normplugin.base.report import printable
-
-    level, frame = 1, sys._getframe()
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith(_OUR_MODULES):
-        level, frame = level + 1, frame.f_back
-    warnings.warn(printable(message), RuntimeWarning, stacklevel=level)
-
-
-def _warnings(report: Report) -> list[str]:
-    """Nobody reads a hook's report, so these of its notes are raised."""
-    return [note.removeprefix("Warning: ") for note in report.notes if note.startswith("Warning: ")]
 
 
 def _log(line: str, details: str = "") -> None:

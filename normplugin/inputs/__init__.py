@@ -1,1 +1,1 @@
-"""Puts input normalization into a graph, and takes it out."""
+"""How users describe inputs and outputs, and how that becomes a pipeline for a model."""

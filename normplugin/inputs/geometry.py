@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import json
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,11 +16,13 @@ from normplugin.base import arguments
 from normplugin.base.errors import NormpluginError, check_choice
 from normplugin.configs import embedded
 from normplugin.graph.tensors import Array
-from normplugin.inputs.normalization import Normalization
-from normplugin.pipeline import storing
-from normplugin.pipeline.steps import Crop, Pad, Resize, Spatial, fixed_sizes, ints, sizes_after
-from normplugin.pixels.filters import FILTERS
-from normplugin.pixels.sizes import LARGEST, Cover, Exactly, Fit
+from normplugin.inputs.normalization import Normalization, steps_of
+from normplugin.inputs.placing import Placement
+from normplugin.pipeline import record
+from normplugin.pipeline.pipeline import Pipeline
+from normplugin.pipeline.spec import Spec
+from normplugin.pipeline.steps import Crop, Pad, Resize, Spatial, fixed_sizes, sizes_after
+from normplugin.pixels.sizes import Cover, Exactly, Fit, Multiple, frame_size
 
 # The filter that each way of fitting a frame has in the libraries that use it most.
 USUAL_FILTERS = {
@@ -30,6 +31,7 @@ USUAL_FILTERS = {
     "letterbox": "opencv-bilinear",
 }
 LETTERBOX_GRAY = 114
+_SPLITS = {"centre": "down", "center": "down", "corner": "none"}
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,7 @@ class Geometry:
         late = [isinstance(step, Pad) and step.normalized for step in steps]
         if late != sorted(late):
             raise NormpluginError("a pad after normalizing must come after all other steps")
-        frame = None if self.frame is None else _frame_size(self.frame)
+        frame = None if self.frame is None else frame_size(self.frame)
         vars(self).update(steps=steps, frame=frame)
 
     @classmethod
@@ -71,9 +73,23 @@ class Geometry:
         return cls((Resize(Exactly(height, width), filter),))
 
     @classmethod
-    def crop(cls, height: int, width: int, filter: str = USUAL_FILTERS["crop"]) -> Geometry:
-        """Resize to cover this size, and keep the centre."""
-        return cls((Resize(Cover(height, width), filter), Crop(Exactly(height, width), "even")))
+    def crop(
+        cls,
+        height: int,
+        width: int,
+        filter: str = USUAL_FILTERS["crop"],
+        *,
+        crop_from: int | None = None,
+    ) -> Geometry:
+        """Resize to cover this size, or to a shortest edge of ``crop_from``; keep the centre."""
+        kept = Exactly(height, width)
+        cover = Cover(height, width) if crop_from is None else Cover(crop_from, crop_from)
+        if cover.height < height or cover.width < width:
+            raise NormpluginError(
+                f"a shortest edge of {crop_from} is too small for a crop of {kept}; "
+                f"give --crop-from {max(height, width)} or more"
+            )
+        return cls((Resize(cover, filter), Crop(kept, "even")))
 
     @classmethod
     def letterbox(
@@ -82,13 +98,44 @@ class Geometry:
         width: int,
         filter: str = USUAL_FILTERS["letterbox"],
         value: float | Sequence[float] = LETTERBOX_GRAY,
+        *,
+        align: str = "centre",
+        stride: int | None = None,
     ) -> Geometry:
-        """Resize to fit this size, and pad all round with the pixel ``value``."""
+        """Resize to fit this size, and pad with the pixel ``value``.
+
+        The picture lies in the "centre" or the top left "corner". With ``stride``, each side is
+        padded only up to a multiple of that.
+        """
         if np.asarray(value).dtype.kind not in "iuf":
             arguments.refuse("value", value, "one or several numbers")
-        values = tuple(np.ravel(value).astype(float).tolist())
-        pad = Pad(Exactly(height, width), "down", values)
+        check_choice("align", str(align), _SPLITS)
+        box = Exactly(height, width)
+        size = box if stride is None else Multiple(stride)
+        if stride and (height % stride or width % stride):
+            raise NormpluginError(
+                f"{box} is no multiple of the stride {stride}; give a size that is, such as "
+                f"{'x'.join(map(str, size(width, height)))}"
+            )
+        pad = Pad(size, _SPLITS[align], tuple(np.ravel(value).tolist()))
         return cls((Resize(Fit(height, width), filter), pad))
+
+    def with_size(self, height: int, width: int) -> Geometry:
+        """The same steps for a model of this size. A margin that is cropped keeps its share."""
+        wanted, boxes = Exactly(height, width), [vars(step.size) for step in self.steps]
+        last = next((box for box in reversed(boxes) if "height" in box), None)
+        if last is None:
+            raise NormpluginError(
+                f"these steps ({self}) have no size to replace; "
+                "use --resize stretch, crop or letterbox with --size"
+            )
+        factors = {side: getattr(wanted, side) / last[side] for side in ("height", "width")}
+
+        def scaled(step: Spatial, box: dict[str, Any]) -> Spatial:
+            sides = {side: round(box[side] * by) for side, by in factors.items() if side in box}
+            return replace(step, size=replace(step.size, **sides))
+
+        return replace(self, steps=tuple(map(scaled, self.steps, boxes)))
 
     def with_frame(self, height: int, width: int) -> Geometry:
         """For a model that takes frames of this size only."""
@@ -101,7 +148,7 @@ class Geometry:
 
     def size_for(self, height: int, width: int) -> tuple[int, int]:
         """The size that a frame has after the steps."""
-        return sizes_after(self.steps, *_frame_size((height, width)))
+        return sizes_after(self.steps, *frame_size((height, width)))
 
     def apply(self, image: ArrayLike, normalization: Normalization | None = None) -> Array:
         """The steps in NumPy, on [..., height, width, channels] in the model's colour order.
@@ -115,8 +162,7 @@ class Geometry:
         for step in self.steps[: len(self.steps) - len(late)]:
             x = step.apply(x)
         if normalization:
-            plain = normalization.in_input_units()
-            x = ((x - np.array(plain.mean)) / plain.std).astype(np.float32)
+            x = _normalized(x, normalization)
         elif late:
             raise NormpluginError("these steps pad after normalizing; pass the normalization too")
         for step in late:
@@ -131,74 +177,54 @@ class Geometry:
         The last axis holds x, y pairs: one for a point, and two for a box. ``clip`` keeps the
         results inside the frame.
         """
-        given = np.asarray(coordinates, np.float64)
-        if given.shape == (0,):
-            return given
-        if not given.ndim or given.shape[-1] % 2:
-            raise NormpluginError(
-                f"the last axis must hold x, y pairs, but the shape is {list(given.shape)}; "
-                "leave scores and classes out"
-            )
-        scale, shift = self._placement(height, width)
-        points = (given.reshape(-1, 2) - shift[::-1]) / scale[::-1]
-        return (points.clip(0, (width, height)) if clip else points).reshape(given.shape)
+        given = _as_floats("coordinates", coordinates)
+        return given if given.shape == (0,) else self._placement(height, width).points(given, clip)
+
+    def boxes_to_frame(
+        self,
+        rows: ArrayLike,
+        height: int,
+        width: int,
+        *,
+        format: str = "xyxy",
+        column: int = 0,
+        clip: bool = True,
+    ) -> Array:
+        """Map the box in each of a detector's rows, and leave its scores and classes as they are.
+
+        The box is the four numbers from ``column`` on: "xyxy", "xywh" or "cxcywh".
+        """
+        given, placement = _as_floats("rows", rows), self._placement(height, width)
+        column = arguments.as_whole("column", column) or 0
+        return given if given.shape == (0,) else placement.boxes(given, format, column, clip)
+
+    def map_to_frame(self, values: ArrayLike, height: int, width: int, *, fill: float = 0) -> Array:
+        """Lay a mask or depth map of the model's input, at any resolution, onto the frame.
+
+        Its last two axes are its height and width. Floats are interpolated, and whole numbers are
+        picked. What a crop hid from the model becomes ``fill``.
+        """
+        return self._placement(height, width).map(np.asarray(values), fill)
 
     def mask(self, height: int, width: int) -> Array:
         """A ``pixel_mask`` for a frame of this size: int64, 1 on the picture and 0 on padding."""
-        scale, shift = self._placement(height, width)
-        starts, stops = shift, shift + scale * (height, width)
-        centres = (np.arange(size) + 0.5 for size in self.size_for(height, width))
-        rows, columns = ((a <= c) & (c < b) for c, a, b in zip(centres, starts, stops, strict=True))
-        return np.outer(rows, columns).astype(np.int64)
+        return self._placement(height, width).covered().astype(np.int64)
 
-    def _placement(self, height: int, width: int) -> tuple[Array, Array]:
-        """A frame's (y, x) lands on ``(y, x) * scale + shift``."""
-        size, scale, shift = _frame_size((height, width)), np.ones(2), np.zeros(2)
-        for step in self.steps:
-            after = ints(step.sizes(*size))
-            if isinstance(step, Resize):
-                ratios = map(ints, step.size.ratios(*size))
-                factor = np.array([target / source for source, target in ratios])
-                scale, shift = scale * factor, shift * factor
-            elif isinstance(step, Crop | Pad):
-                corner = np.array(step.corner(*size))
-                shift = shift + (corner if isinstance(step, Pad) else -corner)
-            size = after
-        return scale, shift
+    def _placement(self, height: int, width: int) -> Placement:
+        return Placement.of(self.steps, frame_size((height, width)))
 
     def __str__(self) -> str:
         return ", then ".join(map(str, self.steps)) or "keep the size"
 
 
-@dataclass(frozen=True)
-class Fitting:
-    """A way to fit frames to a model, at ``size``, else at its own size, else at ``fallback``."""
-
-    how: str
-    filter: str | None = None
-    size: tuple[int, int] | None = None
-    value: tuple[float, ...] | None = None
-    fallback: tuple[int | None, int | None] = (None, None)
-
-    def __post_init__(self) -> None:
-        if self.how == "config":
-            raise NormpluginError("give a config's geometry as Geometry.load(path)")
-        check_choice("geometry", self.how, USUAL_FILTERS)
-        check_choice("filter", self.filter, FILTERS)
-
-    def geometry(self, name: str, size: Sequence[int | None], fractions: bool) -> Geometry:
-        """``size`` is that of the model's input, and with ``fractions`` white is 1, not 255."""
-        height, width = self.size or (size[0] or self.fallback[0], size[1] or self.fallback[1])
-        if height is None or width is None:
-            raise NormpluginError(
-                f"input {name!r} has no fixed size to {self.how} to; give one with --size, "
-                f"or with Geometry.{self.how}(height, width)"
-            )
-        filter = self.filter or USUAL_FILTERS[self.how]
-        if self.how == "letterbox":
-            gray = LETTERBOX_GRAY / 255 if fractions else LETTERBOX_GRAY
-            return Geometry.letterbox(height, width, filter, self.value or gray)
-        return (Geometry.crop if self.how == "crop" else Geometry.stretch)(height, width, filter)
+def _normalized(image: Array, normalization: Normalization) -> Array:
+    if normalization.standardize:
+        raise NormpluginError(
+            "the axes to standardize over are the model's, and no image's; apply the steps "
+            "without the normalization, or bake it"
+        )
+    spec = Spec("f32", image.shape, image.ndim - 1)
+    return Pipeline(spec, spec, tuple(steps_of(normalization))).apply(image)
 
 
 def _recorded(path: Path) -> tuple[Spatial, ...]:
@@ -206,21 +232,19 @@ def _recorded(path: Path) -> tuple[Spatial, ...]:
     if path.suffix.lower() not in embedded.MODEL_SUFFIXES or not path.is_file():
         return ()
     metadata = embedded.model_metadata(path)
-    text = metadata.get(storing.KEY) or metadata.get(f"framework {storing.KEY}")
-    try:
-        entries = json.loads(text)["inputs"].values() if text else []
-        found = {storing.listed(entry.get("steps", [])) for entry in entries} - {()}
-    except (ValueError, TypeError, KeyError, AttributeError) as error:
-        raise NormpluginError(f"the record in {path} is damaged; read the config") from error
+    text = metadata.get(record.KEY) or metadata.get(f"framework {record.KEY}")
+    found = {pipeline.all(Spatial) for pipeline in record.decode(text).inputs.values()} - {()}
     if len(found) > 1:
         raise NormpluginError(f"{path} sizes its inputs in different ways; read each one's config")
     return found.pop() if found else ()
 
 
-def _frame_size(size: Any) -> tuple[int, int]:
-    sides = np.asarray(size)
-    if sides.shape != (2,) or sides.dtype.kind not in "iu" or sides.min() < 1:
-        raise NormpluginError(f"a frame's size is a whole height and width above 0, not {size!r}")
-    if sides.max() > LARGEST:
-        raise NormpluginError(f"a frame has at most {LARGEST} pixels a side; cut it into tiles")
-    return cast("tuple[int, int]", tuple(sides.tolist()))
+def geometry_of(pipeline: Pipeline) -> Geometry | None:
+    return Geometry(pipeline.all(Spatial), pipeline.frames.size) if pipeline.frames else None
+
+
+def _as_floats(name: str, values: ArrayLike) -> Array:
+    try:
+        return np.asarray(values, np.float64)
+    except (TypeError, ValueError):
+        arguments.refuse(name, values, "an array of numbers")

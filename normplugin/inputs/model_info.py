@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import Protocol
 
 from normplugin.configs.model_api import SECTION, frame_color
-from normplugin.inputs.record import Step
+from normplugin.pipeline.pipeline import Pipeline
 
 _FORMER = "normplugin_model_info"
 _LISTS = {"mean_values": "0", "scale_values": "1"}
@@ -31,7 +31,7 @@ def restore(metadata: Metadata) -> None:
 
 
 def neutralize(
-    metadata: Metadata, steps: Mapping[str, Step], size: Callable[[str, int], int | None]
+    metadata: Metadata, pipelines: Mapping[str, Pipeline], size: Callable[[str, int], int | None]
 ) -> None:
     """For the first baked input. ``size`` gives an input's size along an axis, if it is fixed.
 
@@ -41,36 +41,38 @@ def neutralize(
     def former(key: str) -> str | None:
         return metadata.get(f"{SECTION} {key}")
 
-    for name, step in steps.items():
-        if step.state == "baked":
-            known = step.fed_axis is not None and not step.is_nv12
-            channels = size(name, step.fed_axis or 0) if known else None
-            keys = _numbers(step, channels or step.channels or 3, former) | _order(
-                step, frame_color(metadata.get)
-            )
+    for name, pipeline in pipelines.items():
+        if pipeline.is_baked:
+            known = pipeline.outer.axis is not None and not pipeline.outer.is_yuv
+            channels = size(name, pipeline.outer.axis or 0) if known else None
+            keys = _numbers(
+                pipeline, channels or pipeline.inner.channels or pipeline.depth or 3, former
+            ) | _order(pipeline, frame_color(metadata.get))
             metadata.set(_FORMER, json.dumps({key: former(key) for key in keys}))
             for key, value in keys.items():
                 metadata.set(f"{SECTION} {key}", value)
             return
 
 
-def _numbers(step: Step, channels: int, former: Callable[[str], str | None]) -> dict[str, str]:
-    if not (step.affine().scales or step.affine().shifts):
+def _numbers(
+    pipeline: Pipeline, channels: int, former: Callable[[str], str | None]
+) -> dict[str, str]:
+    if not pipeline.changes_values:
         # Model API goes on normalizing, but now before the channels are swapped.
-        lists = {key: former(key) for key in _LISTS if step.swap}
+        lists = {key: former(key) for key in _LISTS if pipeline.swaps}
         return {key: " ".join(text.split()[::-1]) for key, text in lists.items() if text}
     # PrePostProcessor takes a list only if it has a value for each channel.
     keys = {key: " ".join([value] * channels) for key, value in _LISTS.items()}
     mode = former("intensity_mode")
-    if mode == "scale_to_unit" and not step.takes_fractions:
+    if mode == "scale_to_unit" and pipeline.outer.white != 1:
         keys["intensity_mode"] = "none"
-    elif mode in ("window", "percentile", "range_scale") and step.takes_levels:
+    elif mode in ("window", "percentile", "range_scale") and pipeline.outer.white == 255:
         # These also clip, so they must stay. Only their scaling to 0..1 is undone.
         keys["scale_values"] = " ".join([repr(1 / 255)] * channels)
     return keys
 
 
-def _order(step: Step, frames: str) -> dict[str, str]:
+def _order(pipeline: Pipeline, frames: str) -> dict[str, str]:
     """A swap that names no colours is taken to be from the order of the ``frames``."""
-    fed = step.fed_color or (frames if step.swap else step.normalization.color)
+    fed = pipeline.outer.color or (frames if pipeline.swaps else pipeline.inner.color)
     return {"reverse_input_channels": str(fed != frames)} if fed in ("rgb", "bgr") else {}

@@ -1,227 +1,173 @@
-"""Turns a request to bake into one checked step per input."""
+"""A request and a network give a pipeline. The order of the steps is decided here alone."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import TypeAlias, TypeVar
-
-import numpy as np
+from dataclasses import replace
 
 from normplugin.base.errors import NormpluginError
-from normplugin.graph.nodes import Graph, Value
-from normplugin.graph.patch import KnownShape, apply
-from normplugin.graph.shapes import settle
-from normplugin.graph.tensors import FLOAT_NAMES, dtype_name, is_float
-from normplugin.graph.wording import shape_text
-from normplugin.inputs import framing
-from normplugin.inputs.channels import channel_axis, first_convolution, image_axis, is_unbatched
-from normplugin.inputs.geometry import Fitting, Geometry
-from normplugin.inputs.normalization import InputFormat, Normalization
-from normplugin.inputs.record import Step
+from normplugin.graph.tensors import FLOAT_NAMES
+from normplugin.inputs import fitting
+from normplugin.inputs.fitting import Fitting
+from normplugin.inputs.geometry import Geometry
+from normplugin.inputs.normalization import DTYPES, InputFormat, Normalization, steps_of
+from normplugin.inputs.requests import Request
+from normplugin.pipeline.pipeline import Pipeline
+from normplugin.pipeline.ranges import are_for_fractions, is_picture, with_range
+from normplugin.pipeline.spec import Spec
+from normplugin.pipeline.steps import (
+    ConvertColour,
+    ConvertLayout,
+    ConvertType,
+    Pad,
+    Step,
+    SwapChannels,
+)
+from normplugin.pixels.colours import FORMATS
 
-T = TypeVar("T")
-PerInput: TypeAlias = T | Mapping[str, T] | None
-
-_IDENTITY = Normalization()
-
-
-@dataclass(frozen=True)
-class Request:
-    normalization: Normalization = _IDENTITY
-    fed: InputFormat = InputFormat()  # noqa: RUF009 (frozen)
-    channel_axis: int | None = None
-    reverse_channels: bool = False
-    geometry: Geometry | Fitting | None = None
-    shape: Sequence[int] | None = None
-
-    def is_met_by(self, step: Step) -> bool:
-        ours, theirs = self.normalization.in_input_units(), step.normalization.in_input_units()
-        counts = {len(ours.mean), len(theirs.mean)} - {1}
-        return (
-            len(counts) <= 1
-            and np.allclose([ours.mean, ours.std], [theirs.mean, theirs.std], 1e-6, 0)
-            and ours.color in (None, theirs.color)
-            and (self.fed.dtype or step.dtype) == step.fed_dtype
-            and (self.fed.layout or step.layout) == step.fed.layout
-            and (self.fed.color == step.fed_color if self.fed.color else not step.swap)
-            and self._has_geometry_of(step)
-        )
-
-    def _has_geometry_of(self, step: Step) -> bool:
-        wanted, baked = self.geometry, step.geometry or Geometry()
-        if isinstance(wanted, Fitting):
-            if not all(baked.size):
-                return False
-            wanted = wanted.geometry("", baked.size, step.takes_fractions)
-        return wanted == baked if wanted else not baked.steps
+_FULL_SCALE = 32768
 
 
-def requests_by_input(
-    inputs: Mapping[str, Value],
-    baked: Mapping[str, Step],
-    normalization: PerInput[Normalization],
-    input_format: PerInput[InputFormat],
-    geometry: PerInput[Geometry | Fitting | str] = None,
-) -> dict[str, Request]:
-    """A value given without a name goes to the inputs that are named, else to the image."""
-    given: dict[str, tuple[object, tuple[type, ...]]] = {
-        "normalization": (normalization, (Normalization,)),
-        "fed": (input_format, (InputFormat,)),
-        "geometry": (geometry, (Geometry, Fitting, str)),
-    }
-    names = [name for value, _ in given.values() if isinstance(value, Mapping) for name in value]
-    for name in names:
-        if name not in inputs:
-            raise NormpluginError(
-                f"the model has no input {name!r}; its inputs are {_list(inputs)}"
-            )
-    if not names and not any(value for value, _ in given.values()):
-        raise NormpluginError(
-            "nothing to bake; give a normalization, an input format or a geometry"
-        )
-    requests = dict.fromkeys(names or [default_input(inputs, baked)], Request())
-    for field, (value, kinds) in given.items():
-        for name in requests:
-            own = value.get(name) if isinstance(value, Mapping) else value
-            named = isinstance(value, Mapping) and name in value
-            if (named or own is not None) and not isinstance(own, kinds):
-                raise NormpluginError(
-                    f"expected {kinds[0].__name__}, or a dict of them by input: {own!r}"
-                )
-            if own is not None:
-                own = Fitting(own) if isinstance(own, str) else own
-                requests[name] = replace(requests[name], **{field: own})  # type: ignore[arg-type]
-    return requests
-
-
-def default_input(inputs: Mapping[str, Value], baked: Mapping[str, Step]) -> str:
-    floats = [name for name, x in inputs.items() if is_float(x.dtype) or name in baked]
-    images = [name for name in floats if (inputs[name].rank or 0) >= 4]
-    for candidates in (list(inputs), floats, images):
-        if len(candidates) == 1:
-            return candidates[0]
-    raise NormpluginError(
-        f"say which input is meant, with --input or a dict by name; the inputs are {_list(inputs)}"
+def for_input(name: str, network: Spec, request: Request, unbatched: bool = False) -> Pipeline:
+    """Convert what is fed to the network's format, and then normalize it."""
+    format, numbers = _completed(request.format), _suited(request, network)
+    if format.color and request.reverse_channels:
+        raise NormpluginError("give --color or --reverse_input_channels, not both")
+    fed = _outer(network, format, unbatched or bool(network.rank == 3 and request.geometry))
+    colour, swaps = _colour_steps(format, network)
+    if request.reverse_channels:
+        fed, swaps = replace(fed, color=None), [SwapChannels()]
+    values = steps_of(numbers, request.mask)
+    _check_values(name, fed, network, numbers, bool(request.geometry))
+    geometry = request.geometry or Geometry()
+    if is_framed := bool(colour) or geometry != Geometry():
+        fitting.check_image(name, fed, network)
+    fed = with_range(fed, values, True) if is_framed else _with_range(fed, numbers)
+    if isinstance(geometry, Fitting):
+        geometry = geometry.geometry(name, network, fed.white)
+    late = [step for step in geometry.steps if isinstance(step, Pad) and step.normalized]
+    steps = (
+        *colour,
+        *geometry.steps[: len(geometry.steps) - len(late)],
+        ConvertType(network.dtype),
+        ConvertLayout(fed.order_to(network) or ()),
+        *swaps,
+        *values,
+        *late,
     )
+    pipeline = Pipeline(fed, network, steps, origin=numbers.origin)
+    return fitting.with_frames(name, pipeline, geometry, request.shape) if is_framed else pipeline
 
 
-def _list(inputs: Mapping[str, Value]) -> str:
-    return ", ".join(map(repr, inputs)) or "none"
-
-
-def plan(
-    graph: Graph, name: str, request: Request, declared_axis: int | None, unbatched: bool
-) -> Step:
-    """Also tells the graph the input's rank and number of channels, if it works them out."""
-    x, is_nv12 = graph.inputs[name], request.fed.color == "nv12"
-    if is_nv12:
-        if request.fed.dtype not in (None, "u8") or request.fed.layout == "nchw":
-            raise NormpluginError(
-                "NV12 frames are u8, with the shape [N, height * 3 / 2, width, 1]; "
-                "drop --dtype and --layout"
-            )
-        if request.normalization.color == "gray":
-            raise NormpluginError(
-                "the model takes gray; feed the first 2/3 of an NV12 frame's rows"
-            )
-        decoded = InputFormat("u8", "nhwc", "rgb")
-        request = replace(request, fed=decoded, geometry=request.geometry or Geometry())
-    step = _without_front(graph, name, request, declared_axis, unbatched)
-    if request.geometry is None or (request.geometry == Geometry() and not is_nv12):
-        return step
-    if is_nv12 and step.channel_axis is not None and x.size(step.channel_axis) != 3:
-        raise NormpluginError(f"input {name!r} does not have the 3 channels that NV12 gives")
-    step = replace(step, fed_color="nv12") if is_nv12 else step
-    return framing.with_front(name, x, step, request.geometry, request.shape)
-
-
-def _without_front(
-    graph: Graph, name: str, request: Request, declared_axis: int | None, unbatched: bool
-) -> Step:
-    x = graph.inputs[name]
-    normalization, fed, dtype = request.normalization, request.fed, dtype_name(x.dtype)
-    is_identity = normalization.in_input_units() == Normalization(
-        np.zeros(len(normalization.mean)), 1, 1, normalization.color
+def for_output(name: str, network: Spec, request: Request) -> Pipeline:
+    """The inverse of an input's steps, in reverse. Bytes change their layout, as they move less."""
+    numbers = _suited(request, network)
+    if numbers.standardize:
+        raise NormpluginError(f"standardizing has no inverse for output {name!r}; leave it out")
+    given = _outer(network, request.format, False)
+    _check_rescale(given, numbers, "--out-rescale", False)
+    values = [step.inverse(network) or step for step in reversed(steps_of(numbers))]
+    steps = (
+        *values,
+        *[SwapChannels()] * (given.color != network.color),
+        ConvertType(given.dtype),
+        ConvertLayout(network.order_to(given) or ()),
     )
-    if dtype not in ("u8", *FLOAT_NAMES) or not (
-        is_float(x.dtype) or (is_identity and fed.dtype in (None, dtype))
-    ):
+    outer = _with_range(given, numbers)
+    return Pipeline(outer, network, steps, is_output=True, origin=numbers.origin)
+
+
+def is_met_by(request: Request, name: str, baked: Pipeline) -> bool:
+    """Whether the request would give the same pipeline again."""
+    network = baked.inner
+    if request.normalization.color not in (None, network.color):
+        return False
+    if baked.framing and network.shape:
+        sizes = dict(zip(network.image_axes, baked.framing.size, strict=True))
+        shape = (sizes.get(at) or size for at, size in enumerate(network.shape))
+        network = replace(network, shape=tuple(shape)) if request.geometry else network
+    try:
+        if baked.is_output:
+            return for_output(name, network, request) == baked
+        return for_input(name, network, request, baked.outer.axis == 0) == baked
+    except NormpluginError:
+        return False
+
+
+def _completed(format: InputFormat) -> InputFormat:
+    if not (format.color and FORMATS[format.color].is_yuv):
+        return format
+    if format.dtype not in (None, "u8") or format.layout == "nchw":
+        own = FORMATS[format.color]
         raise NormpluginError(
-            f"input {name!r} is {dtype}, which cannot hold normalized values; "
+            f"{own.name.upper()} frames are u8, with the shape [N, height"
+            f"{' * 3 / 2' * own.has_planes}, width, {own.depth}]; drop --dtype and --layout"
+        )
+    return replace(format, dtype="u8", layout="nhwc")
+
+
+def _suited(request: Request, network: Spec) -> Normalization:
+    numbers = request.normalization
+    if network.color == "gray" and numbers.color != "gray":
+        numbers = replace(numbers, mean=numbers.mean[:1], std=numbers.std[:1], color="gray")
+    if numbers._hints.is_sound and request.format.dtype == "i16" and numbers.rescale in (None, 1):
+        return replace(numbers, rescale=1 / _FULL_SCALE)
+    return numbers
+
+
+def _outer(network: Spec, format: InputFormat, unbatched: bool) -> Spec:
+    """The caller's end. An image of rank 3 has no batch axis to stay in front."""
+    dtype = DTYPES[format.dtype] if format.dtype else network.dtype
+    outer = replace(network, dtype=dtype, color=format.color or network.color)
+    if not format.layout or network.axis is None or not network.rank:
+        return outer
+    first = 0 if unbatched or (network.rank == 3 and network.color) else 1
+    axis = network.axis if network.axis <= 1 else first
+    order = network.order_to(
+        replace(outer, axis=network.rank - 1 if format.layout == "nhwc" else axis)
+    )
+    return ConvertLayout(order).gives(outer) if order else outer
+
+
+def _is_picture(outer: Spec, numbers: Normalization) -> bool:
+    """The configs that name a channel axis are those of speech, scans and tables."""
+    is_signal = numbers._hints.is_sound or numbers._hints.channel_axis is not None
+    return is_picture(outer, steps_of(numbers)) and bool(outer.color or not is_signal)
+
+
+def _with_range(outer: Spec, numbers: Normalization) -> Spec:
+    return with_range(outer, steps_of(numbers)) if _is_picture(outer, numbers) else outer
+
+
+def _colour_steps(format: InputFormat, network: Spec) -> tuple[list[Step], list[Step]]:
+    """The conversion on whole frames, and the swap that may follow."""
+    if not (format.color and network.color):
+        return [], []
+    step = ConvertColour.between(format.color, network.color, format.yuv)
+    return [step] * (not step.is_idle(network)), [SwapChannels()] * (step.target != network.color)
+
+
+def _check_values(
+    name: str, fed: Spec, network: Spec, numbers: Normalization, framed: bool
+) -> None:
+    steps = Pipeline(network, network, tuple(steps_of(numbers))).steps
+    if network.dtype not in FLOAT_NAMES and (network.dtype != "u8" or steps or fed.dtype != "u8"):
+        raise NormpluginError(
+            f"input {name!r} is {network.dtype}, which cannot hold normalized values; "
             "if the model normalizes it already, use extract first"
         )
-    assert dtype
-    small = max(map(abs, normalization.mean + normalization.std)) <= 1
-    if fed.dtype == "u8" and normalization.rescale is None and small and not is_identity:
+    rank = network.rank or 0
+    if outside := [axis for axis in numbers.standardize or () if not -rank <= axis < rank]:
+        raise NormpluginError(
+            f"input {name!r} {network.shape_text} has no axis {outside[0]} to standardize over; "
+            "name its own axes, such as -1 for the last"
+        )
+    _check_rescale(fed, numbers, "--rescale", framed)
+
+
+def _check_rescale(outer: Spec, numbers: Normalization, flag: str, framed: bool) -> None:
+    is_pixels = outer.dtype == "u8" and (framed or _is_picture(outer, numbers))
+    if is_pixels and numbers.rescale is None and are_for_fractions(numbers.mean, numbers.std):
         raise NormpluginError(
             "mean and std look like 0..1 values, but uint8 pixels are 0..255; "
-            "give --rescale 1/255, or --rescale 1 if you mean it"
+            f"give {flag} 1/255, or {flag} 1 if you mean it"
         )
-    if fed.color and request.reverse_channels:
-        raise NormpluginError("give --color or --reverse_input_channels, not both")
-    if fed.color and not normalization.color:
-        color = "gray" if fed.color == "gray" else "rgb"
-        numbers = (normalization.mean, normalization.std, normalization.rescale)
-        normalization = Normalization(*numbers, color, origin=normalization.origin)
-    if fed.color and (fed.color == "gray") != (normalization.color == "gray"):
-        raise NormpluginError(
-            f"cannot convert {fed.color} to the model's {normalization.color}; convert it first"
-        )
-    swap = request.reverse_channels or fed.color not in (None, normalization.color)
-    axis = _axis(graph, name, request, declared_axis, swap)
-    fed_axis = axis
-    if fed.layout and axis is not None and x.rank:
-        # An image of rank 3 has no batch axis to stay in front.
-        is_image = normalization.color or request.geometry or is_unbatched(x)
-        first = 0 if unbatched or (x.rank == 3 and is_image) else 1
-        fed_axis = x.rank - 1 if fed.layout == "nhwc" else axis if axis <= 1 else first
-    fed_color = fed.color or (None if swap else normalization.color)
-    return Step(
-        "baked", normalization, dtype, fed.dtype or dtype, x.rank, axis, fed_axis, fed_color, swap
-    )
-
-
-def _axis(
-    graph: Graph, name: str, request: Request, declared: int | None, swap: bool
-) -> int | None:
-    x, normalization, given = graph.inputs[name], request.normalization, request.channel_axis
-    values = len(normalization.mean)
-    convolution = first_convolution(x)
-    if x.shape is None and convolution:
-        apply(graph, KnownShape(name, settle([None] * (1 - convolution[0]))))
-    if given is not None and not -(x.rank or 0) <= given < (x.rank or 0):
-        raise NormpluginError(
-            f"input {name!r} has rank {x.rank}; --channel-axis {given} is outside"
-        )
-    is_colour = request.geometry and normalization.color in ("rgb", "bgr")
-    wanted = 3 if swap or is_colour else values
-    axis = channel_axis(x, declared if given is None else given, wanted if wanted > 1 else -1)
-    if axis is None and wanted == 1 and (request.geometry or request.fed.layout):
-        # One value says nothing of the count. Rank 3 may also be a spectrogram or a sequence.
-        if normalization.color == "gray":
-            axis = image_axis(x, None, [1])
-        elif x.rank == 4 or normalization.color or request.geometry:
-            axis = image_axis(x, None)
-    if axis is None:
-        varies = len(set(normalization.mean)) > 1 or len(set(normalization.std)) > 1
-        if varies or swap or request.fed.layout:
-            raise NormpluginError(
-                f"cannot tell which axis of input {name!r} {shape_text(x)} holds the "
-                f"{f'{wanted} ' * (wanted > 1)}channels; check the values, or give --channel-axis"
-            )
-        return None
-    assert x.shape is not None
-    channels = x.size(axis)
-    if channels is None and convolution and convolution[0] % len(x.shape) == axis:
-        channels = convolution[1]
-    if channels is not None and values not in (1, channels):
-        raise NormpluginError(
-            f"input {name!r} has {channels} channel(s) on axis {axis}, but {values} values were "
-            "given; give one value, or one per channel"
-        )
-    if swap and (values not in (1, 3) or channels not in (None, 3)):
-        raise NormpluginError(f"input {name!r} does not have 3 channels to swap; drop the colour")
-    if channels or wanted > 1:
-        apply(graph, KnownShape(name, (*x.shape[:axis], channels or wanted, *x.shape[axis + 1 :])))
-    return axis

@@ -1,107 +1,118 @@
-"""What reports and errors call normalizations and steps."""
+"""What reports say of a pipeline."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
-from dataclasses import replace
+from collections.abc import Collection, Iterable
 
-import numpy as np
-from numpy.typing import ArrayLike
-
+from normplugin.base.report import duty, warning
 from normplugin.graph.nodes import Value
-from normplugin.inputs import feeding
+from normplugin.inputs.fitting import Fitting
 from normplugin.inputs.geometry import Geometry
-from normplugin.inputs.normalization import Normalization
-from normplugin.inputs.record import Front, Step
-from normplugin.pipeline.steps import Pad
+from normplugin.inputs.requests import Request
+from normplugin.pipeline.pipeline import Pipeline
+from normplugin.pipeline.spec import Spec
+from normplugin.pipeline.steps import ConvertColour, ConvertType, Numbers, Pad, Spatial, ZScore
+from normplugin.pipeline.steps.base import listed
 
 
-def numbers(normalization: Normalization) -> str:
-    rescale, color = normalization.rescale, normalization.color
-    parts = [] if rescale in (None, 1) else [f"rescale 1/{1 / (rescale or 1):.6g}"]
-    parts += [f"mean [{_listed(normalization.mean)}]", f"std [{_listed(normalization.std)}]"]
-    return ", ".join(parts) + (f" in {color} order" if color else "")
+def summary(pipeline: Pipeline) -> str:
+    spec = pipeline.outer
+    words = " ".join(filter(None, (spec.dtype, spec.layout, spec.color)))
+    return f"{'gives' if pipeline.is_output else 'fed'} {words}, {pipeline}"
 
 
-def summary(step: Step) -> str:
-    fed = filter(None, (step.fed_dtype, step.fed.layout, step.fed_color))
-    return f"fed {' '.join(fed)}, {actions(step)}"
+def baked(name: str, pipeline: Pipeline, request: Request) -> list[str]:
+    """How to use a port that is about to be baked, and what the model then does."""
+    if pipeline.is_output:
+        notes: list[str] = [duty(f"Output {name!r} gives {_described(pipeline.outer)}.")]
+    else:
+        notes = [duty(f"Feed {name!r} {_feeding(pipeline)}.")]
+    notes.append(f"Baked into it: {pipeline}.")
+    if pipeline.origin and pipeline.find(Numbers):
+        notes.append(f"The numbers come from {pipeline.origin}.")
+    return notes + _assumptions(name, pipeline, request)
 
 
-def actions(step: Step) -> str:
-    """The steps in their order, without the changes of type and layout."""
-    spatial = step.geometry.steps if step.geometry else ()
-    late = [each for each in spatial if isinstance(each, Pad) and each.normalized]
-    early = ["decode NV12"] * step.is_nv12 + list(map(str, spatial[: len(spatial) - len(late)]))
-    values = ["reverse the channels"] * step.swap
-    values += [f"normalize with {numbers(step.normalization)}"] * step.normalizes
-    return ", then ".join([*early, *values, *map(str, late)]) or "no change of values"
-
-
-def baked(
-    name: str, x: Value, step: Step, owed: Geometry | None, inputs: Mapping[str, Value]
-) -> list[str]:
-    """What to feed an input that is about to be baked, and what the model then does with it."""
-    notes = [f"Feed {name!r} {_feeding(x, step)}.", f"Baked into it: {actions(step)}."]
-    if step.normalization.origin and step.normalizes:
-        notes.append(f"The numbers come from {step.normalization.origin}.")
-    if step.geometry and step.geometry.steps:
-        return notes + _masks(step.geometry, inputs)
-    if owed:
-        as_fed = replace(step, front=Front(owed)).pixel_steps()
+def _assumptions(name: str, pipeline: Pipeline, request: Request) -> list[str]:
+    notes: list[str] = []
+    color, geometry = pipeline.inner.color, request.geometry
+    if color in ("rgb", "bgr") and not request.normalization.color:
+        whose = "output's" if pipeline.is_output else "model's"
+        remedy = "--out-preset" if pipeline.is_output else "--model-color"
         notes.append(
-            f"You must still {Geometry(tuple(as_fed))}; --resize config puts that into the model."
+            duty(f"The {whose} colour order is assumed to be {color}; {remedy} says otherwise.")
         )
-    elif step.rank == 4 and step.fed_color:
-        notes.append("You must still resize frames as in training; --resize can do that for you.")
-        if (mean := step.fed_constants()[0]).any():
-            notes.append(
-                f"To pad with 0 after normalizing, pad what you feed with {_listed(mean)}."
+    if pipeline.outer.is_yuv and not request.format.yuv:
+        notes.append(duty("The colours are taken as bt601; HD video mostly needs --yuv bt709."))
+    is_usual_pad = isinstance(geometry, Fitting) and pipeline.find(Pad) and not geometry.value
+    if is_usual_pad and not pipeline.outer.white:
+        notes.append(
+            warning(
+                f"nothing tells the range of {name!r}, so it is padded with 114, the gray of "
+                "0..255; for another range, give --pad-value."
             )
+        )
+    cast = pipeline.find(ConvertType)
+    if pipeline.is_output and cast and cast.bounds and not pipeline.changes_values:
+        notes.append(duty("Its values are rounded as they are; --out-rescale scales them first."))
+    if (own := pipeline.find(ZScore)) and own.mask:
+        notes.append(duty(f"Feed {own.mask!r} 0 on the padding, which the statistics leave out."))
     return notes
 
 
-def extracted(name: str, x: Value, step: Step) -> list[str]:
-    """What to feed an input from now on. ``x`` is that input."""
-    what = "normalized values" if step.normalizes else "values"
-    words = filter(
-        None, [step.dtype, _shape(map(x.size, range(x.rank or 0))), step.normalization.color]
-    )
-    notes = [f"Feed {name!r} {what}: {' '.join(words)}.", f"Now yours to do: {actions(step)}."]
-    return notes + ["Decode NV12 as OpenCV's COLOR_YUV2RGB_NV12 does."] * step.is_nv12
+def left_to_do(
+    pipeline: Pipeline, request: Request, owed: Geometry | None, inputs: Collection[str]
+) -> list[str]:
+    notes: list[str] = [*map(duty, request.normalization._hints.duties)]
+    if pipeline.all(Spatial):
+        return notes + ([_pixel_mask(pipeline)] if "pixel_mask" in inputs else [])
+    if owed:
+        as_fed = Geometry(pipeline.on_pixels(owed.steps))
+        notes.append(duty(f"You must still {as_fed}; --resize config puts that into the model."))
+    elif pipeline.inner.rank == 4 and pipeline.outer.color:
+        notes.append(duty("You must still resize frames as in training; --resize can do that."))
+        if (mean := pipeline.in_outer_units([0])).any():
+            notes.append(f"To pad with 0 after normalizing, pad what you feed with {listed(mean)}.")
+    return notes
+
+
+def extracted(name: str, port: Value, pipeline: Pipeline) -> list[str]:
+    """How to use a port from now on."""
+    what = "normalized values" if pipeline.find(Numbers) or pipeline.find(ZScore) else "values"
+    shape = _shape(map(port.size, range(port.rank or 0)))
+    words = " ".join(filter(None, [pipeline.inner.dtype, shape, pipeline.inner.color]))
+    first = f"Output {name!r} gives" if pipeline.is_output else f"Feed {name!r}"
+    notes: list[str] = [duty(f"{first} {what}: {words}."), duty(f"Now yours to do: {pipeline}.")]
+    if (colour := pipeline.find(ConvertColour)) and pipeline.outer.is_yuv and colour.yuv == "bt601":
+        code = f"COLOR_YUV2RGB_{colour.source.upper()}"
+        notes.append(f"Decode {colour.source.upper()} as OpenCV's {code} does.")
+    return notes
+
+
+def _feeding(pipeline: Pipeline) -> str:
+    if not pipeline.frames:
+        return f"raw values: {_described(pipeline.outer)}"
+    shape = _shape(pipeline.fed_shape()).replace("rows", "height * 3 / 2")
+    what = "frames" if pipeline.frames.size else "frames of any size"
+    return f"{what}: {_described(pipeline.outer, shape)}"
+
+
+def _described(spec: Spec, shape: str = "") -> str:
+    words = [spec.dtype, shape or _shape(map(spec.size, range(spec.rank or 0))), spec.color]
+    is_sure = spec.white == 255 or (spec.white and (spec.color or shape))
+    range_ = f" in 0..{spec.white}" if is_sure and not spec.is_yuv else ""
+    return " ".join(filter(None, words)) + range_
 
 
 def _shape(sizes: Iterable[int | str | None]) -> str:
-    text = ", ".join(str(size or "?").lstrip("_") for size in sizes)
+    text = ", ".join(str(size or "?") for size in sizes)
     return text and f"[{text}]"
 
 
-def _feeding(x: Value, step: Step) -> str:
-    if step.front:
-        sizes = list(feeding.fed_shape(step, label=""))
-    else:
-        sizes = [x.size(axis) for axis in step.fed_order]
-    shape = _shape(sizes)
-    if step.is_nv12:
-        shape = shape.replace("rows", "height * 3 / 2")
-    words = [step.fed_dtype, shape, step.fed_color]
-    is_pixels = step.takes_levels and not step.is_nv12
-    is_free = step.geometry and not step.geometry.frame
-    what = "frames of any size" if is_free else "frames" if step.front else "raw values"
-    return f"{what}: {' '.join(filter(None, words))}" + " in 0..255" * is_pixels
-
-
-def _masks(geometry: Geometry, inputs: Iterable[str]) -> list[str]:
-    if "pixel_mask" not in inputs:
-        return []
-    if any(isinstance(step, Pad) for step in geometry.steps):
-        return ["Feed 'pixel_mask' Geometry.mask(height, width), which is 0 on the padding."]
-    return [
+def _pixel_mask(pipeline: Pipeline) -> str:
+    if pipeline.find(Pad):
+        return duty("Feed 'pixel_mask' Geometry.mask(height, width), which is 0 on the padding.")
+    return duty(
         "Feed 'pixel_mask' ones, as nothing is padded: in the size that it declares, "
         "or else Geometry.mask(height, width)."
-    ]
-
-
-def _listed(values: ArrayLike) -> str:
-    flat = np.ravel(values)
-    return ", ".join(f"{value:.7g}" for value in flat[:8]) + ", ..." * (len(flat) > 8)
+    )

@@ -48,7 +48,7 @@ def feeds_for(raw: Side, shapes: Shapes, *sides: Side, budget: Budget = _AS_THEY
             }
 
         try:
-            return find_probes(raw, raw.steps, shapes, run).generate()
+            return find_probes(raw, raw.pipelines, shapes, run).generate()
         except (CannotRun, Stopped) as error:
             raise CannotRun(f"a model that does not run cannot be timed: {error}") from error
 

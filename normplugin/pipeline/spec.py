@@ -59,6 +59,11 @@ class Spec:
         """Those of the height and the width."""
         return [axis for axis in range(self.rank or 0) if axis != self.axis][-2:]
 
+    @property
+    def shape_text(self) -> str:
+        sizes = ", ".join(str(self.size(axis) or "?") for axis in range(self.rank or 0))
+        return "of unknown rank" if self.shape is None else f"[{sizes}]"
+
     def size(self, axis: int) -> int | None:
         size = self.shape[axis] if self.shape else None
         return size if isinstance(size, int) else None

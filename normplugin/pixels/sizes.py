@@ -11,6 +11,8 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, fields
 from typing import Any, Protocol, TypeAlias
 
+import numpy as np
+
 from normplugin.base.errors import NormpluginError, check_choice
 from normplugin.pixels.drift import drift
 
@@ -30,6 +32,15 @@ class Size(Protocol):
 
 
 Sizes: TypeAlias = tuple[Size, Size]
+
+
+def frame_size(size: Any) -> tuple[int, int]:
+    sides = np.asarray(size)
+    if sides.shape != (2,) or sides.dtype.kind not in "iu" or sides.min() < 1:
+        raise NormpluginError(f"a frame's size is a whole height and width above 0, not {size!r}")
+    if sides.max() > LARGEST:
+        raise NormpluginError(f"a frame has at most {LARGEST} pixels a side; cut it into tiles")
+    return int(sides[0]), int(sides[1])
 
 
 def smaller(a: Size, b: Size) -> Size:

@@ -54,7 +54,10 @@ def _numpy_body(each: InputSettings) -> list[str]:
         raise refuse(f"it cannot convert {each.fed.color} to {each.color}")
     working = "np.float64" if each.dtype == "f64" else "np.float32"
     lines = [f"x = np.asarray(x, {working})"]
+    numbers = each.normalization
+    bounds = [low for low, _ in filter(None, (numbers.clip, numbers.clip_normalized))]
     uniform = len(set(each.mean)) == len(set(each.std)) == 1
+    uniform &= not any(isinstance(low, tuple) for low in bounds)
     axis = fed_axis = each.axis
     if axis is None and (each.reverses_fed or not uniform):
         raise refuse("it needs the channel axis, which is unknown (--channel-axis sets it)")
@@ -69,7 +72,13 @@ def _numpy_body(each: InputSettings) -> list[str]:
     mean, std = (each.mean[0], each.std[0]) if uniform else (each.mean, each.std)
     lines.append(f"mean = np.array({mean}, {working})")
     lines.append(f"std = np.array({std}, {working})")
-    lines.append("x = (x - mean) / std")
+    lines += [f"x = x.clip(*{numbers.clip})"] * bool(numbers.clip) + ["x = (x - mean) / std"]
+    if axes := numbers.standardize:
+        lines += [f"x = np.moveaxis(x, -1, {axis})"] * (moves and axis != -1)
+        lines.append(f"x = x - x.mean({axes}, keepdims=True)")
+        lines.append(f"x = x / np.sqrt(x.var({axes}, keepdims=True) + {numbers.epsilon})")
+        lines += [f"x = np.moveaxis(x, {axis}, -1)"] * (moves and axis != -1)
+    lines += [f"x = x.clip(*{numbers.clip_normalized})"] * bool(numbers.clip_normalized)
     if moves and axis != -1:
         lines.append(f"x = np.moveaxis(x, -1, {axis})")
     return [*lines, f'return np.asarray(x, {_TYPES[each.dtype]}, order="C")']

@@ -10,11 +10,10 @@ import numpy as np
 
 from normplugin.graph.nodes import Value
 from normplugin.graph.tensors import is_float
-from normplugin.inputs.channels import channel_axis
-from normplugin.inputs.extraction import SplitStep
-from normplugin.inputs.normalization import InputFormat, Normalization
-from normplugin.inputs.record import Step
-from normplugin.pipeline.steps import Spatial
+from normplugin.inputs.normalization import InputFormat, Normalization, format_of, normalization_of
+from normplugin.pipeline.channels import channel_axis
+from normplugin.pipeline.pipeline import Pipeline
+from normplugin.pipeline.steps import Spatial, ZScore
 
 if TYPE_CHECKING:
     from normplugin.adapter.document import Document
@@ -49,6 +48,7 @@ class InputSettings:
     shape: Sizes | None = None
     remainder: tuple[float, ...] = ()
     geometry: tuple[Spatial, ...] = ()
+    mask: str | None = None
 
     @property
     def color(self) -> str | None:
@@ -113,35 +113,35 @@ def normalized(inputs: Inputs) -> dict[str, InputSettings]:
 
 
 def describe(
-    document: Document[Any], steps: Mapping[str, Step], shapes: Mapping[str | None, Sizes]
+    document: Document[Any], taken: Mapping[str, Pipeline], shapes: Mapping[str | None, Sizes]
 ) -> Inputs:
-    """Every input of a model that ``steps`` were taken out of. ``shapes`` fill in dynamic sizes."""
+    """Every input of a model, once these were ``taken`` out. ``shapes`` fill in dynamic sizes."""
     named = {name and document.own_name(name): shape for name, shape in shapes.items()}
     inputs: dict[str, InputSettings | OtherInput] = {}
     for name, x in document.lift()[0].inputs.items():
         shape = _sizes(x, named.get(name, named.get(None)))
-        if (step := steps.get(name)) is None:
+        if (pipeline := taken.get(name)) is None:
             inputs[name] = OtherInput(shape, is_float(x.dtype))
             continue
-        # A step with one value for all channels does not record where they are.
-        declared = document.declared_channel_axis(name)
-        axes = [step.channel_axis, *(channel_axis(x, declared, count) for count in (3, 1))]
-        axis = step.channel_axis if x.rank != 4 else next((a for a in axes if a is not None), None)
+        # A pipeline with one value for all channels does not record where they are.
+        network, declared = pipeline.inner, document.declared_channel_axis(name)
+        axes = [network.axis, *(channel_axis(x, declared, count) for count in (3, 1))]
+        axis = network.axis if x.rank != 4 else next((a for a in axes if a is not None), None)
         if axis is None and shape and len(shape) == 4:  # The sizes that were given may tell.
             fitting = [at for at in (1, 3) if shape[at] in (1, 3, 4)]
             axis = fitting[0] if len(fitting) == 1 else None
-        rest = step.remainder if isinstance(step, SplitStep) else None
         inputs[name] = InputSettings(
-            step.normalization.in_input_units(),
-            step.fed,
-            step.layout,
-            step.dtype,
+            normalization_of(pipeline).in_input_units(),
+            format_of(pipeline),
+            network.layout,
+            network.dtype,
             axis,
-            step.rank or x.rank,
-            step.swap,
+            network.rank or x.rank,
+            pipeline.swaps,
             shape,
-            tuple(tidy(rest.scale.ravel())) if rest and rest.scales else (),
-            step.geometry.steps if step.geometry else (),
+            tuple(tidy(pipeline.remainder.scale.ravel())) if pipeline.remainder.scales else (),
+            pipeline.all(Spatial),
+            next((step.mask for step in pipeline.all(ZScore)), None),
         )
     return inputs
 

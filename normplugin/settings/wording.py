@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from normplugin.base.errors import NormpluginError
+from normplugin.pipeline.ranges import are_for_fractions
 from normplugin.settings.inputs import Inputs, InputSettings, normalized, tidy
 
 
@@ -37,8 +38,7 @@ def one_scale(each: InputSettings) -> float:
 
 def range_notes(each: InputSettings) -> list[str]:
     """Warn that numbers made for 0..1 input do not fit the pixels that a target reads."""
-    small = max(map(abs, each.mean + each.std)) <= 1 and (any(each.mean) or set(each.std) != {1})
-    if small and each.fed.dtype != "u8":
+    if are_for_fractions(each.mean, each.std) and each.fed.dtype != "u8":
         return ["These numbers look made for input in 0..1, so pixels need dividing by 255 first."]
     return []
 

@@ -1,4 +1,4 @@
-"""Puts preprocessing into a model."""
+"""Puts preprocessing, and its inverse at an output, into a model."""
 
 from __future__ import annotations
 
@@ -10,17 +10,22 @@ from normplugin.adapter.document import Document
 from normplugin.base.errors import NormpluginError
 from normplugin.base.report import Report
 from normplugin.graph.nodes import Graph, Value
-from normplugin.graph.patch import KnownShape, apply
-from normplugin.graph.tensors import Shape
-from normplugin.inputs import baking, framing, planning, wording
-from normplugin.inputs.buried import Buried, find_normalization
-from normplugin.inputs.geometry import Fitting, Geometry
-from normplugin.inputs.matching import Matched, match
+from normplugin.inputs import networks, planning, wording
+from normplugin.inputs.fitting import Fitting
+from normplugin.inputs.geometry import Geometry
 from normplugin.inputs.normalization import InputFormat, Normalization
-from normplugin.inputs.planning import PerInput, Request
-from normplugin.inputs.prefix import Direct
-from normplugin.inputs.record import Step
+from normplugin.inputs.requests import PerInput, Request, by_port
+from normplugin.pipeline import inserting
+from normplugin.pipeline.matching import Matched, match
+from normplugin.pipeline.pipeline import Pipeline
+from normplugin.pipeline.record import Record
+from normplugin.verbs import cautions
 from normplugin.verbs.optimizing import editable, simplify
+
+# Hugging Face's name for the input that is 0 on padding. Other libraries' masks are 1 there.
+_MASK = "attention_mask"
+
+Plans = dict[str, tuple[Request, Pipeline]]
 
 
 @dataclass(frozen=True)
@@ -39,100 +44,134 @@ class BakeOrder:
     geometry: PerInput[Geometry | Fitting | str] = None
     shapes: Mapping[str | None, Sequence[int]] = field(default_factory=dict)
     owed: Geometry | None = None
-
-    @property
-    def has_front(self) -> bool:
-        fed = self.input_format
-        formats = fed.values() if isinstance(fed, Mapping) else [fed]
-        return bool(self.geometry) or any(each and each.color == "nv12" for each in formats)
+    output_normalization: PerInput[Normalization] = None
+    output_format: PerInput[InputFormat] = None
 
 
 def bake(document: Document[Any], order: BakeOrder) -> Report:
-    upgrade = document.make_room_for_front() if order.has_front and not document.obstacle else None
-    report, graphs = document.new_report(), editable(document)
-    main = graphs[0]
-    record, planned = match(document.steps, main.inputs), {}
+    graphs, record = editable(document), document.record
+    main, outputs = graphs[0], document.outputs(graphs[0])
+    shapes = {name: x.shape for name, x in main.inputs.items()}
+    before, after = match(record.inputs, main.inputs), match(record.outputs, outputs)
+    ins, outs = _requests(document, order, before, after)
+    fed = _plan_inputs(document, main, _unmet(ins, before, order))
+    baked = before.fitting | {name: pipeline for name, (_, pipeline) in fed.items()}
+    given = _plan_outputs(main, outputs, _unmet(outs, after, order), baked)
+    if learnt := [name for name in fed if shapes[name] not in (None, main.inputs[name].shape)]:
+        # A size that was dynamic tells more of every tensor, so the model is read again.
+        for name in learnt:
+            inserting.retype(main, name, main.inputs[name].dtype)
+        document.write(graphs)
+    needs_room = any(
+        each.frames or not each.is_linear for _, each in (*fed.values(), *given.values())
+    )
+    if (needs_room and document.make_room_for_steps()) or learnt:
+        return bake(document, order)
 
-    def renamed(given: PerInput[Any]) -> Any:
-        if not isinstance(given, Mapping):
-            return given
-        return {name and document.own_name(name): value for name, value in given.items()}
+    report = document.new_report()
+    for name, (request, pipeline) in fed.items():
+        report.notes += wording.baked(name, pipeline, request)
+        report.notes += wording.left_to_do(pipeline, request, order.owed, main.inputs)
+        report.notes += cautions.at_input(document, name, main.inputs[name], pipeline, request)
+        report.notes += cautions.of_lost_inputs(name, before)
+    for name, (request, pipeline) in given.items():
+        report.notes += wording.baked(name, pipeline, request)
+        report.notes += cautions.at_output(name, outputs[name], pipeline)
+        y = outputs[name]
+        inserting.append(main, y, name, pipeline, document.is_only_returned(y))
+    for name, (_, pipeline) in fed.items():
+        inserting.insert(main, name, pipeline)
+    simplify(document, graphs, report)
+    document.write(graphs)
+    if fed or given:
+        new = {name: pipeline for name, (_, pipeline) in given.items()}
+        document.set_record(Record(before.stale | baked, after.stale | after.fitting | new))
+    return report
 
-    wanted = map(renamed, (order.normalization, order.input_format, order.geometry))
-    requests = planning.requests_by_input(main.inputs, record.fitting, *wanted)
-    shapes = renamed(order.shapes)
-    for name, request in requests.items():
-        x, before = main.inputs[name], record.fitting.get(name)
-        if before and before.state == "baked":
-            if order.skip_if_met and request.is_met_by(before):
-                continue
-            raise NormpluginError(
-                f"input {name!r} is already baked ({wording.summary(before)}); "
-                "bake the original model, or use extract first"
-            )
-        warnings = _stale_warnings(name, record)
-        request = replace(
+
+def _requests(
+    document: Document[Any], order: BakeOrder, inputs: Matched, outputs: Matched
+) -> tuple[dict[str, Request], dict[str, Request]]:
+    given = {"normalization": order.normalization, "format": order.input_format}
+    ins = by_port(
+        "input", inputs.ports, inputs.fitting, document.own_name, **given, geometry=order.geometry
+    )
+    given = {"normalization": order.output_normalization, "format": order.output_format}
+    outs = by_port("output", outputs.ports, outputs.fitting, document.own_name, **given)
+    if not (ins or outs):
+        raise NormpluginError(
+            "nothing to bake; give a normalization, an input format or a geometry"
+        )
+    shapes = {name and document.own_name(name): shape for name, shape in order.shapes.items()}
+    for name, request in ins.items():
+        ins[name] = replace(
             request,
             channel_axis=order.channel_axis,
             reverse_channels=order.reverse_channels,
             shape=shapes.get(name) or shapes.get(None),
+            mask=_mask_for(name, request.normalization, inputs.ports),
         )
-        declared, unbatched = document.declared_channel_axis(name), document.declares_no_batch(name)
-        shape = x.shape
-        step = planning.plan(main, name, request, declared, unbatched)
-        step = planned[name] = framing.with_size_names(step, document.size_names(name))
-        if shape is not None and x.shape != shape:
-            # A size that was dynamic tells more of every tensor, so the model is read again.
-            document.write([_with_known_shape(document, name, x.shape)])
-            again = bake(document, order)
-            again.notes += filter(None, [upgrade])
-            return again
-        report.notes += wording.baked(name, x, step, order.owed, main.inputs)
-        report.notes += _cautions(name, x, request, step, declared) + warnings
-        baking.insert(main, name, step)
-    report.notes += filter(None, [upgrade])
-    simplify(document, graphs, report)
-    document.write(graphs)
-    if planned:
-        document.set_steps(record.stale | record.fitting | planned)
-    return report
+    return ins, outs
 
 
-def _with_known_shape(document: Document[Any], name: str, shape: Shape | None) -> Graph:
-    graph = document.lift()[0]
-    apply(graph, KnownShape(name, shape))
-    baking.retype(graph, name, graph.inputs[name].dtype)
-    return graph
+def _mask_for(name: str, numbers: Normalization, inputs: Mapping[str, Value]) -> str | None:
+    """The attention mask, if it runs along an axis that is standardized."""
+    x, mask = inputs[name], inputs.get(_MASK)
+    if not (mask and mask is not x and mask.rank and x.rank and mask.rank <= x.rank):
+        return None
+    fits = all(len({x.size(at), mask.size(at)} - {None}) < 2 for at in range(mask.rank))
+    is_along = any(0 < axis < mask.rank for axis in x.axes(numbers.standardize or ()))
+    return _MASK if fits and is_along else None
 
 
-def _stale_warnings(name: str, record: Matched) -> list[str]:
-    """An input that was baked still normalizes, whatever has since been put before it."""
-    warnings = []
-    for old in (old for old, step in record.stale.items() if step.state == "baked"):
-        if old == name or (old not in record.inputs and len(record.inputs) == 1):
+def _unmet(requests: dict[str, Request], record: Matched, order: BakeOrder) -> dict[str, Request]:
+    """A port that was baked is not baked again, whatever has since been done to the model."""
+    for name, request in requests.items():
+        if (baked := record.baked.get(name)) and not (
+            order.skip_if_met and planning.is_met_by(request, name, baked)
+        ):
             raise NormpluginError(
-                f"input {name!r} is already baked, and was edited since, as {record.why(old)}; "
-                "bake the original model"
+                f"{baked.port} {name!r} is already baked ({wording.summary(baked)}); "
+                "bake the original model, or use extract first"
             )
-        if old not in record.inputs:
-            warnings.append(
-                f"Warning: an input {old!r} was baked, and is gone; check that {name!r} is another."
-            )
-    return warnings
+        for old, stale in record.stale.items():
+            is_only_port = old not in record.ports and len(record.ports) == 1
+            if stale.is_baked and not baked and (old == name or is_only_port):
+                raise NormpluginError(
+                    f"{stale.port} {name!r} is already baked, and was edited since, as "
+                    f"{record.why(old)}; bake the original model"
+                )
+    return {name: request for name, request in requests.items() if name not in record.baked}
 
 
-def _cautions(name: str, x: Value, request: Request, step: Step, declared: int | None) -> list[str]:
-    notes = []
-    if step.normalization.color and not request.normalization.color:
-        notes.append(
-            f"The model's colour order is assumed to be {step.normalization.color}; "
-            "--model-color says otherwise."
-        )
-    found = find_normalization(x, declared)
-    if isinstance(found, Direct | Buried) and (step.affine().scales or step.affine().shifts):
-        behind = f" behind {found.behind}" if isinstance(found, Buried) else ""
-        notes.append(
-            f"Warning: input {name!r} already starts with a normalization{behind} "
-            f"({wording.numbers(found.step.normalization)}); check that both are meant."
-        )
-    return notes
+def _plan_inputs(document: Document[Any], graph: Graph, requests: Mapping[str, Request]) -> Plans:
+    plans = {}
+    for name, request in requests.items():
+        network = networks.at_input(graph, name, request, document.declared_channel_axis(name))
+        # So that extract can give the network's dynamic sizes their names back.
+        names = document.size_names(name)
+        if network.shape:
+            shape = tuple(size or names.get(axis) for axis, size in enumerate(network.shape))
+            network = replace(network, shape=shape)
+        x = graph.inputs[name]
+        unbatched = document.declares_no_batch(name) or (x.rank == 3 and networks.lacks_batch(x))
+        plans[name] = request, planning.for_input(name, network, request, unbatched)
+    return plans
+
+
+def _plan_outputs(
+    graph: Graph,
+    outputs: Mapping[str, Value],
+    requests: Mapping[str, Request],
+    inputs: Mapping[str, Pipeline],
+) -> Plans:
+    plans, color = {}, next((each.inner.color for each in inputs.values()), None)
+    for name, request in requests.items():
+        if (y := outputs[name]).is_input or y.constant or graph.outputs.count(y) > 1:
+            raise NormpluginError(
+                f"output {name!r} is also an input, a weight or another output; "
+                "export it through an Identity"
+            )
+        network = networks.at_output(y, name, request, color)
+        plans[name] = request, planning.for_output(name, network, request)
+    return plans

@@ -7,35 +7,37 @@ from dataclasses import dataclass
 from typing import Any
 
 from normplugin.adapter.document import Document
-from normplugin.base.report import Entry, Report, counted, printable, section
+from normplugin.base.report import Entry, Report, counted, printable, section, warning
 from normplugin.forms import Operators
 from normplugin.forms.fusing import has_operator
 from normplugin.graph import ops
 from normplugin.graph.kinds import KINDS, NORMS, kind_of, norm_in
-from normplugin.graph.nodes import Graph, Node, Value
-from normplugin.graph.patch import Refusal
-from normplugin.graph.tensors import dtype_name, is_float
-from normplugin.inputs.buried import Buried, find_normalization
-from normplugin.inputs.channels import channel_axis, first_convolution, image_axis
-from normplugin.inputs.matching import match
-from normplugin.inputs.prefix import Direct
-from normplugin.inputs.record import Step, layout_name
-from normplugin.inputs.wording import actions
+from normplugin.graph.nodes import Graph, Node
+from normplugin.graph.tensors import dtype_name
+from normplugin.pipeline.matching import match
+from normplugin.verbs import ports, proposing
 from normplugin.verbs.optimizing import is_blocked, simplify
 
 FORMAT = 1
 # Beyond this many lines a section is cut short, so that a large model fits a screen.
 _LINES = 8
+_BY_HAND = "--mean MEAN --std STD --rescale 1/255 --dtype u8 --layout nhwc".split()  # noqa: SIM905
 
 
 @dataclass(frozen=True)
 class Inspection:
-    """``norms`` counts each kind, ``layers`` groups equal ones, and ``report`` is a dry run."""
+    """``norms`` counts each kind, ``layers`` groups equal ones, and ``report`` is a dry run.
+
+    ``config`` is where the model's own config lies, and ``bake_flags`` would make it take raw data.
+    """
 
     norms: dict[str, int]
     layers: list[dict[str, Any]]
     inputs: dict[str, dict[str, Any]]
     report: Report
+    outputs: dict[str, dict[str, Any]]
+    config: str | None
+    bake_flags: list[str]
 
     def as_dict(self) -> dict[str, Any]:
         """What ``normplugin inspect --json`` prints."""
@@ -48,6 +50,9 @@ class Inspection:
             "changes": [entry._asdict() for entry in self.report.changes],
             "refusals": [entry._asdict() for entry in self.report.refusals],
             "notes": self.report.notes,
+            "outputs": self.outputs,
+            "config": self.config,
+            "bake_flags": self.bake_flags,
         }
 
     def __str__(self) -> str:
@@ -56,10 +61,15 @@ class Inspection:
 
 def as_text(found: Inspection, advice: list[str]) -> str:
     """What matters comes first, and the details follow."""
-    inputs = [f"  {name}: {_feeding(facts)}" for name, facts in found.inputs.items()]
+    inputs = [ports.line(name, facts) for name, facts in found.inputs.items()]
+    outputs = [
+        ports.line(name, facts) for name, facts in found.outputs.items() if "advice" in facts
+    ]
     counts = ", ".join(f"{n} {kind}" for kind, n in found.norms.items() if n) or "none"
     sections = [
         ["Inputs:", *inputs],
+        ["Outputs:", *outputs] if outputs else [],
+        [f"Config: {found.config}"] if found.config else [],
         found.report.notes,
         section(f"Would change for {found.report.runtime}", found.report.changes),
         advice,
@@ -69,30 +79,34 @@ def as_text(found: Inspection, advice: list[str]) -> str:
     return "\n".join(printable(line) for lines in sections for line in _shortened(lines))
 
 
-def _is_colour_image(x: Value, declared_axis: int | None) -> bool:
-    """Three entries alone may be a state's heads or a sound's channels."""
-    axis = channel_axis(x, declared_axis, 3)
-    is_known = declared_axis is not None or first_convolution(x) or dtype_name(x.dtype) == "u8"
-    return bool(is_known and x.rank in (4, 5) and axis is not None and x.size(axis) == 3)
-
-
 def inspect(document: Document[Any]) -> Inspection:
     graphs = document.graphs()
     main = graphs[0]
-    record = match(document.steps, main.inputs)
+    axes = {name: document.declared_channel_axis(name) for name in main.inputs}
+    record = match(document.record.inputs, main.inputs)
+    after = match(document.record.outputs, document.outputs(main))
     inputs = {
-        name: _input(x, record.fitting.get(name), document.declared_channel_axis(name))
+        name: ports.of_input(x, record.fitting.get(name), axes[name])
         for name, x in main.inputs.items()
     }
+    outputs = {name: ports.of_output(y, after.fitting.get(name)) for name, y in after.ports.items()}
+    bare = {name: axes[name] for name, facts in inputs.items() if not facts["normalization"]}
+    images = [name for name in bare if ports.is_colour_image(main.inputs[name], axes[name])]
     found = Counter(description for graph in graphs for description in _norms(graph))
     layers = [dict(description) | {"count": n} for description, n in found.most_common()]
     norms = {kind: sum(one["count"] for one in layers if one["kind"] == kind) for kind in KINDS}
     report = document.new_report()
     report.notes += _overflow_warnings(graphs, document.operators())
-    report.refusals += [Entry(name, "record", record.why(name)) for name in record.stale]
+    for side in (record, after):
+        report.refusals += [Entry(name, "record", side.why(name)) for name in side.stale]
     if not is_blocked(document, report):
         simplify(document, graphs, report)
-    return Inspection(norms, layers, inputs, report)
+    config = proposing.own_config(document.path)
+    flags = proposing.flags_for(config, main, bare) if config else []
+    flags = flags or list(_BY_HAND) * (len(images) == 1)
+    return Inspection(
+        norms, layers, inputs, report, outputs, str(config) if config else None, flags
+    )
 
 
 def _overflow_warnings(graphs: list[Graph], operators: Operators) -> list[str]:
@@ -110,8 +124,11 @@ def _overflow_warnings(graphs: list[Graph], operators: Operators) -> list[str]:
             remedy = "fuse writes the operator, which avoids that"
             remedy += f" ({operators.missing[kind]})" if kind in operators.missing else ""
         warnings.append(
-            f"Warning: {counted(count, kind.replace('_', ' ') + ' norm')} spelled out in f16 can "
-            f"overflow on a device that computes in f16, as 256 squared does; normplugin {remedy}."
+            warning(
+                f"{counted(count, kind.replace('_', ' ') + ' norm')} spelled out in f16 can "
+                f"overflow on a device that computes in f16, as 256 squared does; "
+                f"normplugin {remedy}."
+            )
         )
     return warnings
 
@@ -144,46 +161,6 @@ def _norm(node: Node[Any]) -> dict[str, Any] | None:
             "spelling": "BatchNorm",
         }
     return None
-
-
-def _input(x: Value, step: Step | None, declared_axis: int | None) -> dict[str, Any]:
-    counts = (3, 1) if x.rank == 4 else (-1,)
-    axis = step.fed_axis if step else image_axis(x, declared_axis, counts)
-    facts: dict[str, Any] = {
-        "dtype": dtype_name(x.dtype),
-        "shape": None if x.shape is None else [x.size(at) for at in range(len(x.shape))],
-        "layout": layout_name(axis, x.rank),
-        "color": step.fed_color if step else None,
-        "record": step.as_json() if step else None,
-        "normalization": None,
-    }
-    found = None if step else find_normalization(x, declared_axis)
-    if inside := step or (found.step if isinstance(found, Direct | Buried) else None):
-        plain, rescale = inside.normalization.in_input_units(), inside.normalization.rescale or 1
-        facts["normalization"] = {"mean": plain.mean, "std": plain.std, "color": plain.color}
-        pixels = (
-            facts["dtype"] == "u8" or rescale < 0.01 or max(map(abs, plain.mean + plain.std)) > 20
-        )
-        state = inside.state if step else "found in the graph"
-        state += f" behind {found.behind}" if isinstance(found, Buried) else ""
-        what = f"{state}: {actions(inside)}"
-        facts["advice"] = f"feed raw values{' in 0..255' * pixels}; {what}"
-    elif isinstance(found, Refusal):
-        facts["advice"] = f"it is scaled or shifted inside, but {found.reason}"
-    elif is_float(x.dtype) or facts["dtype"] == "u8":
-        colour = ", so range and colour order are as in training"
-        facts["advice"] = "no normalization is visible" + colour * _is_colour_image(
-            x, declared_axis
-        )
-    return facts
-
-
-def _feeding(facts: dict[str, Any]) -> str:
-    shape = facts["shape"]
-    sizes = "[unknown rank]" if shape is None else str(shape).replace("None", "?")
-    layout = facts["layout"] if facts["record"] or len(shape or ()) == 4 else None
-    words = " ".join(filter(None, (facts["dtype"], sizes, layout, facts["color"])))
-    return f"{words}; {facts['advice']}" if "advice" in facts else words
 
 
 def _layer_line(layer: dict[str, Any]) -> str:

@@ -13,9 +13,8 @@ import numpy as np
 
 from normplugin.adapter.document import Mode, Runner
 from normplugin.graph.tensors import Array, dtype_named
-from normplugin.inputs import extraction, feeding
-from normplugin.inputs.record import Step
-from normplugin.pipeline import marks
+from normplugin.pipeline import marks, removing
+from normplugin.pipeline.pipeline import Pipeline
 from normplugin.verify.isolation import Models
 from normplugin.verify.pairing import Side
 from normplugin.verify.worker import RunFailed
@@ -27,10 +26,11 @@ _UNROUNDED = 1e-4
 
 
 class CheckedFront:
-    """Stands in for ``Step.through_front``, and keeps count of how the two differ."""
+    """Stands in for ``Framing.apply``, and keeps count of how the two differ."""
 
-    def __init__(self, name: str, step: Step, run: Runner) -> None:
-        self._name, self._step, self._run = name, step, run
+    def __init__(self, name: str, pipeline: Pipeline, run: Runner) -> None:
+        assert pipeline.framing
+        self._name, self._pipeline, self._op, self._run = name, pipeline, pipeline.framing, run
         self._last: tuple[Array, Array] | None = None
         self._frames: dict[str, None] = {}
         self._worst = 0.0
@@ -42,12 +42,12 @@ class CheckedFront:
         return self._last[1]
 
     def _checked(self, fed: Array) -> Array:
-        expected = self._step.through_front(fed)
+        expected = self._op.apply(fed)
         try:
             (found,) = self._run({self._name: fed}).values()
         except RunFailed:
             return expected  # The whole model will fail too, and be blamed.
-        frame = "{1}x{0}".format(*feeding.frame_of(self._step, fed.shape))
+        frame = "{1}x{0}".format(*self._pipeline.frame_of(fed.shape))
         self._frames[frame] = None
         if problem := self._problem(expected, found):
             self.fault = f"on a frame of {frame}, the resizing of {self._name!r} {problem}"
@@ -58,7 +58,7 @@ class CheckedFront:
         if found.shape != expected.shape:
             return f"gives {list(found.shape)}, not {list(expected.shape)}"
         gaps = np.abs(found - expected)
-        if not self._step.takes_levels:
+        if not self._op.levels:
             is_close = gaps.max() <= _UNROUNDED * np.abs(expected).max()
             return "" if is_close else f"is off by {gaps.max():.3g}"
         self._worst = max(self._worst, gaps.max())
@@ -72,13 +72,15 @@ class CheckedFront:
         sizes = ", ".join(list(self._frames)[:4]) + ", ..." * (len(self._frames) > 4)
         worst = round(self._worst)
         how = f"to within {worst} of 255 levels" if worst else "exactly"
-        how = how if self._step.takes_levels else "to within rounding"
+        how = how if self._op.levels else "to within rounding"
         return [f"The steps of {self._name!r} were followed {how}, on frames of {sizes}."]
 
 
 def check_fronts(models: Models, framed: Side, bare: Side, mode: Mode) -> list[CheckedFront]:
     """Feed ``bare`` through each front that only ``framed`` has."""
-    found = {name: _alone(models, framed, name, step, mode) for name, step in bare.pending.items()}
+    found = {
+        name: _alone(models, framed, name, each, mode) for name, each in bare.pending.inputs.items()
+    }
     checks = {name: check for name, check in found.items() if check}
     bare.fronts |= checks
     return list(checks.values())
@@ -87,12 +89,12 @@ def check_fronts(models: Models, framed: Side, bare: Side, mode: Mode) -> list[C
 def share_fronts(models: Models, original: Side, other: Side) -> list[CheckedFront]:
     """Where both have a front, check each, and feed both networks from the original's."""
     checks = []
-    for name in (name for name in original.steps if name in other.steps):
-        ours = _alone(models, original, name, original.steps[name], "plain")
-        theirs = ours and _alone(models, other, name, other.steps[name], "optimized")
+    for name in (name for name in original.pipelines if name in other.pipelines):
+        ours = _alone(models, original, name, original.pipelines[name], "plain")
+        theirs = ours and _alone(models, other, name, other.pipelines[name], "optimized")
         if ours and theirs:
             other.document = bare = type(other.document)(models.file_of(other.document))
-            extraction.remove_front((graphs := bare.lift())[0], name, other.steps[name])
+            removing.remove_framing((graphs := bare.lift())[0], name, other.pipelines[name])
             bare.write(graphs)
             other.fronts[name] = partial(_first_of, [ours, theirs])
             checks += [ours, theirs]
@@ -104,12 +106,14 @@ def _first_of(checks: list[CheckedFront], fed: Array) -> Array:
     return first
 
 
-def _alone(models: Models, side: Side, name: str, step: Step, mode: Mode) -> CheckedFront | None:
-    if not step.front:
+def _alone(
+    models: Models, side: Side, name: str, pipeline: Pipeline, mode: Mode
+) -> CheckedFront | None:
+    if not (op := pipeline.framing):
         return None
     alone = type(side.document)(models.file_of(side.document))
     x = alone.lift()[0].inputs[name]
-    if (end := marks.find_end(x, step.framing())) is None:
+    if (end := marks.find_end(x, op)) is None:
         return None
-    alone.isolate(x, end, dtype_named(step.behind_front.fed_dtype))
-    return CheckedFront(name, step, models.runner(alone, models.file_of(alone), mode))
+    alone.isolate(x, end, dtype_named(op.dtype))
+    return CheckedFront(name, pipeline, models.runner(alone, models.file_of(alone), mode))

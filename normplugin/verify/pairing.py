@@ -5,64 +5,109 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from normplugin.adapter.document import Document, Feeds
+import numpy as np
+
+from normplugin.adapter.document import Document, Feeds, Runner
 from normplugin.base.errors import NormpluginError
-from normplugin.graph.tensors import FLOAT_NAMES, Array, dtype_name, is_float
-from normplugin.inputs.matching import match
-from normplugin.inputs.record import Step
+from normplugin.graph.tensors import FLOAT_NAMES, Array, dtype_name, dtype_named, is_float
+from normplugin.inputs.geometry import geometry_of
+from normplugin.inputs.normalization import format_of
+from normplugin.pipeline.matching import Matched, match
+from normplugin.pipeline.pipeline import Pipeline
+from normplugin.pipeline.record import Record
+
+# Two models that both round may fall on either side of a half, in this share of the values.
+_TIES = 0.01
 
 
 class Side:
-    """One of the two models. ``pending`` are the steps that we apply for it."""
+    """One of the two models. ``pending`` are the pipelines that we apply for it."""
 
     def __init__(self, document: Document[Any]) -> None:
         self.document, self.graphs = document, document.lift()
         self.inputs = self.graphs[0].inputs
-        self.record = match(document.steps, self.inputs)
-        self.steps = self.record.fitting
-        self.pending: dict[str, Step] = {}
-        # What to run in place of a front that the model lacks.
+        self.at_inputs = match(document.record.inputs, self.inputs)
+        self.at_outputs = match(document.record.outputs, document.outputs(self.graphs[0]))
+        self.pipelines = self.at_inputs.fitting
+        self.pending = Record()
+        # What to run in place of a Framing that the model lacks.
         self.fronts: dict[str, Callable[[Array], Array]] = {}
 
     def adapt(self, feeds: Feeds) -> dict[str, Array]:
         """A raw sample as this model takes it."""
-        steps = {n: s.behind_front if n in self.fronts else s for n, s in self.pending.items()}
+        pending = self.pending.inputs.items()
+        rest = {name: p.behind_framing if name in self.fronts else p for name, p in pending}
         framed = {name: front(feeds[name]) for name, front in self.fronts.items()}
-        adapted = applied(steps, {**feeds, **framed})
+        adapted = applied(rest, {**feeds, **framed})
         for name, x in adapted.items():
             own = self.inputs[name].dtype
-            if is_float(x.dtype) and is_float(own) and (name in steps or name not in framed):
+            if is_float(x.dtype) and is_float(own) and (name in rest or name not in framed):
                 adapted[name] = x.astype(own, copy=False)
         return adapted
 
+    def finish(self, outputs: dict[str, Any]) -> dict[str, Any]:
+        """This model's outputs as the caller gets them, but as floats where they are rounded."""
+        finished = dict(outputs)
+        for name, pipeline in (self.pending.outputs | self.at_outputs.baked).items():
+            if (y := outputs.get(name)) is not None:
+                y = pipeline.exactly(y) if name in self.pending.outputs else y
+                own = dtype_named(pipeline.outer.dtype)
+                finished[name] = y.astype(own if is_float(own) else np.float32)
+        return finished
 
-def pair_up(original: Side, rewritten: Side, taken: Mapping[str, Step] | None = None) -> Side:
+    def through(self, run: Runner) -> Runner:
+        """From a raw sample to the caller's outputs."""
+        return lambda feeds: self.finish(run(self.adapt(feeds)))
+
+    def rounds(self, name: str) -> bool:
+        pipeline = self.at_outputs.baked.get(name)
+        return bool(pipeline and pipeline.outer.dtype not in FLOAT_NAMES)
+
+
+def without_rounding(got: Any, want: Any, roundings: int) -> Any:
+    """Takes from ``got`` as much of its difference as the rounding of one or both explains."""
+    if not roundings or np.shape(got) != np.shape(want):
+        return got
+    slack = 0.5 if roundings == 1 else float(np.mean(got != want) <= _TIES)
+    return got - np.nan_to_num(got - want).clip(-slack, slack)
+
+
+def pair_up(original: Side, rewritten: Side, taken: Record | None = None) -> Side:
     """Let the records say who normalizes for whom. Gives the side that takes the raw input."""
+    taken = taken or Record()
     if original.inputs.keys() != rewritten.inputs.keys():
         names = [", ".join(map(repr, side.inputs)) for side in (original, rewritten)]
         raise NormpluginError(f"the models have different inputs, {names[0]} against {names[1]}")
     for side, other in ((original, rewritten), (rewritten, original)):
-        side.record.check_shared_with(other.record)
-        own = {name for name, step in side.steps.items() if step.state == "baked"}
-        baked = {name: step for name, step in other.steps.items() if step.state == "baked"}
-        side.pending = {name: step for name, step in baked.items() if name not in own}
+        side.pending = Record(
+            _lacking(side.at_inputs, other.at_inputs), _lacking(side.at_outputs, other.at_outputs)
+        )
     for name, x in original.inputs.items():
-        both = [side.steps.get(name) for side in (original, rewritten)]
-        if len({(step.fed, step.geometry) for step in both if step and step.state == "baked"}) > 1:
-            raise NormpluginError(
-                f"the models are baked to be fed differently at input {name!r}; "
-                "compare baked models with their original"
-            )
-        adapted = name in {**original.pending, **rewritten.pending, **(taken or {})}
+        adapted = name in original.pending.inputs | rewritten.pending.inputs | taken.inputs
         types = {dtype_name(x.dtype), dtype_name(rewritten.inputs[name].dtype)} - {None}
         if not adapted and len(types) > 1 and not types <= set(FLOAT_NAMES):
             raise NormpluginError(
                 f"the models take different types at input {name!r}, and no record says how to "
                 "convert; compare baked models with their original"
             )
-    rewritten.pending |= taken or {}
-    return rewritten if original.pending else original
+    rewritten.pending.inputs.update(taken.inputs)
+    rewritten.pending.outputs.update(taken.outputs)
+    return rewritten if original.pending.inputs else original
 
 
-def applied(steps: Mapping[str, Step], feeds: Feeds) -> dict[str, Array]:
-    return {name: steps[name].apply(x) if name in steps else x for name, x in feeds.items()}
+def _lacking(own: Matched, other: Matched) -> dict[str, Pipeline]:
+    """What is baked into the other model alone."""
+    own.check_shared_with(other)
+    for name in own.baked.keys() & other.baked.keys():
+        both = own.baked[name], other.baked[name]
+        if len({(format_of(each), geometry_of(each)) for each in both}) > 1:
+            how = "to give different formats" if both[0].is_output else "to be fed differently"
+            raise NormpluginError(
+                f"the models are baked {how} at {both[0].port} {name!r}; "
+                "compare baked models with their original"
+            )
+    return {name: each for name, each in other.baked.items() if name not in own.baked}
+
+
+def applied(pipelines: Mapping[str, Pipeline], feeds: Feeds) -> dict[str, Array]:
+    return {n: pipelines[n].apply(x, feeds) if n in pipelines else x for n, x in feeds.items()}

@@ -15,10 +15,10 @@ from normplugin.graph import ops
 from normplugin.graph.nodes import Value
 from normplugin.graph.tensors import Array, count, is_float
 from normplugin.graph.wording import shape_text
-from normplugin.inputs import feeding
-from normplugin.inputs.channels import first_convolution
-from normplugin.inputs.planning import default_input
-from normplugin.inputs.record import Step
+from normplugin.inputs.requests import default_port
+from normplugin.pipeline.channels import first_convolution
+from normplugin.pipeline.pipeline import Pipeline
+from normplugin.pipeline.steps import Clamp
 from normplugin.verify import values
 from normplugin.verify.isolation import NotLoaded
 from normplugin.verify.pairing import Side
@@ -33,6 +33,8 @@ _FRAMES = ((270, 480), (720, 1280), (334, 100), (46, 62))
 _MAX_ELEMENTS = 1 << 27
 # Each guess that crashes the runtime or fills the memory costs a new process.
 _COSTLY_GUESSES = 3
+# A bound beyond this one stands for none.
+_WIDEST_CLIP = 1e4
 
 
 class CannotRun(NormpluginError):
@@ -41,10 +43,10 @@ class CannotRun(NormpluginError):
 
 @dataclass(frozen=True)
 class Probes:
-    """``steps`` says which inputs take raw values, and ``any_frame`` which vary in size."""
+    """``pipelines`` says which inputs take raw values, and ``any_frame`` which vary in size."""
 
     inputs: Mapping[str, Value]
-    steps: Mapping[str, Step]
+    pipelines: Mapping[str, Pipeline]
     sizing: Sizing
     any_frame: Collection[str] = ()
 
@@ -65,9 +67,7 @@ class Probes:
 
     def shape_for(self, name: str, frame: tuple[int, int]) -> tuple[int, ...]:
         shape = self.shapes[name]
-        return (
-            feeding.with_frame(self.steps[name], shape, frame) if name in self.any_frame else shape
-        )
+        return _with_frame(self.pipelines[name], shape, frame) if name in self.any_frame else shape
 
     def samples(self, kinds: Sequence[Kind]) -> Iterator[Feeds]:
         """What verification feeds when the user gives nothing."""
@@ -102,15 +102,22 @@ class Probes:
     def _values(
         self, name: str, shape: tuple[int, ...], kind: Kind, rng: np.random.Generator
     ) -> Array:
-        x, step = self.inputs[name], self.steps.get(name)
+        x, pipeline = self.inputs[name], self.pipelines.get(name)
         assert x.dtype is not None
-        if step and step.front and step.takes_levels:
+        if pipeline and pipeline.frames and pipeline.outer.levels:
             made = values.pixels(kind, shape, np.dtype(np.uint8), rng)
-        elif is_float(x.dtype) and not step and values.is_control(math.prod(shape), self.elements):
+        elif (
+            is_float(x.dtype)
+            and not pipeline
+            and values.is_control(math.prod(shape), self.elements)
+        ):
             made = values.controls(kind, shape, rng)
         elif is_float(x.dtype):
-            mean, std = step.fed_constants() if step and kind is not Kind.RAW else (0, 1)
-            made = values.floats(kind, shape, rng) * std + mean
+            made = values.floats(kind, shape, rng)
+            made = _as_fed(pipeline, made) if pipeline and kind is not Kind.RAW else made
+        elif pipeline and x.dtype.itemsize == 2:
+            made = _as_fed(pipeline, values.floats(kind, shape, rng)).round()
+            made = made.clip(np.iinfo(x.dtype).min, np.iinfo(x.dtype).max)
         elif x.dtype.itemsize == 1 and x.dtype.kind in "iu":
             made = values.pixels(kind, shape, x.dtype, rng)
         else:
@@ -121,25 +128,27 @@ class Probes:
         return np.asarray(made).astype(x.dtype)
 
 
-def find_probes(side: Side, steps: Mapping[str, Step], given: Shapes, run: Runner) -> Probes:
+def find_probes(
+    side: Side, pipelines: Mapping[str, Pipeline], given: Shapes, run: Runner
+) -> Probes:
     """Choose sizes for the dynamic axes of ``side`` that ``run`` accepts."""
     inputs = side.inputs
-    named = {name or default_input(inputs, steps): tuple(shape) for name, shape in given.items()}
+    named = {name or default_port(inputs, pipelines): tuple(shape) for name, shape in given.items()}
     for name, shape in named.items():
         check_choice("input", name, inputs)
         _check_fits(name, inputs[name], shape, side.document.size_bounds(name))
     if unfed := [name for name, x in inputs.items() if x.dtype is None or x.dtype.kind in "OSU"]:
         raise CannotRun(f"no values can be generated for input {unfed[0]!r}; give --arrays")
-    geometries = {name: step.geometry for name, step in steps.items() if name not in named}
-    any_frame = [name for name, each in geometries.items() if each and not each.frame]
+    frames = {name: pipeline.frames for name, pipeline in pipelines.items() if name not in named}
+    any_frame = [name for name, each in frames.items() if each and not each.size]
     axes = {
-        name: _axes(side, name, steps.get(name), named.get(name), name in any_frame)
+        name: _axes(side, name, pipelines.get(name), named.get(name), name in any_frame)
         for name in inputs
     }
     failures: list[Exception] = []
     tried, most = [], _MAX_ELEMENTS
     for sizing in guesses(axes):
-        probes = Probes(inputs, steps, sizing, any_frame)
+        probes = Probes(inputs, pipelines, sizing, any_frame)
         if probes.shapes in tried or probes.elements > most:
             continue
         tried.append(probes.shapes)
@@ -178,24 +187,42 @@ def _check_fits(name: str, x: Value, shape: tuple[int, ...], bounds: Mapping[int
 
 
 def _axes(
-    side: Side, name: str, step: Step | None, given: tuple[int, ...] | None, any_frame: bool
+    side: Side, name: str, pipeline: Pipeline | None, given: tuple[int, ...] | None, any_frame: bool
 ) -> Axes:
     x = side.inputs[name]
     convolution = first_convolution(x)
-    unknown = (step and step.rank) or (1 - convolution[0] if convolution else 2)
+    unknown = (pipeline and pipeline.outer.rank) or (1 - convolution.axis if convolution else 2)
     rank = len(given) if given else unknown if x.rank is None else x.rank
     known: list[int | None] = [None] * rank
-    if convolution and convolution[1] and not given:
-        known[convolution[0]] = convolution[1]
-    if step and step.fed_axis is not None and step.channels and not given:
-        known[step.fed_axis] = step.channels
+    if convolution and convolution.count and not given:
+        known[convolution.axis] = convolution.count
+    if pipeline and pipeline.outer.axis is not None and pipeline.depth and not given:
+        known[pipeline.outer.axis] = pipeline.depth
     sizes = [known[axis] if (size := x.size(axis)) is None else size for axis in range(rank)]
-    if step and any_frame:  # Each sample has a frame of its own, so those axes need no guess.
-        framed = feeding.with_frame(step, (-1,) * rank, _FRAMES[0])
+    if pipeline and any_frame:  # Each sample has a frame of its own, so those axes need no guess.
+        framed = _with_frame(pipeline, (-1,) * rank, _FRAMES[0])
         sizes = [size if own < 0 else own for size, own in zip(sizes, framed, strict=True)]
     return Axes(
         tuple(sizes), side.document.size_names(name), side.document.size_bounds(name), given
     )
+
+
+def _with_frame(
+    pipeline: Pipeline, shape: Sequence[int], frame: tuple[int, int]
+) -> tuple[int, ...]:
+    """A shape that is fed, with the same batch, for frames of another size."""
+    sizes = zip(pipeline.fed_shape(frame), shape, strict=True)
+    return tuple(new if isinstance(new, int) else old for new, old in sizes)
+
+
+def _as_fed(pipeline: Pipeline, values: Array) -> Array:
+    """Values of a normalized tensor's size, in the caller's units. Some reach past a clip."""
+    zero, one = pipeline.in_outer_units([0]), pipeline.in_outer_units([1])
+    if (clip := pipeline.find(Clamp)) and not pipeline.changes_values:
+        low, high = np.clip([clip.low, clip.high], -_WIDEST_CLIP, _WIDEST_CLIP)
+        zero, one = (low + high) / 2, high
+    zero, one = (pipeline.outer.per_channel(each) for each in (zero, one))
+    return np.asarray(values * (one - zero) + zero)
 
 
 def _table_rows(x: Value) -> int | None:

@@ -15,11 +15,10 @@ from normplugin.base.sniff import open_problem
 from normplugin.graph.nodes import Value
 from normplugin.graph.tensors import Array, is_float
 from normplugin.graph.wording import shape_text
-from normplugin.inputs import feeding
-from normplugin.inputs.channels import image_axis
-from normplugin.inputs.planning import default_input
-from normplugin.inputs.record import Step
-from normplugin.pixels.colours import FORMATS
+from normplugin.inputs.requests import default_port
+from normplugin.pipeline.channels import image_axis
+from normplugin.pipeline.pipeline import Pipeline
+from normplugin.pixels.colours import FORMATS, USUAL_MATRIX
 from normplugin.verify.pairing import Side
 from normplugin.verify.probes import Probes, Shapes, find_probes
 
@@ -29,7 +28,11 @@ _IMAGE_TYPES = (".bmp", ".jpeg", ".jpg", ".png", ".ppm", ".tif", ".tiff", ".webp
 
 
 def read_samples(
-    samples: Sequence[Sample], side: Side, steps: Mapping[str, Step], shapes: Shapes, run: Runner
+    samples: Sequence[Sample],
+    side: Side,
+    pipelines: Mapping[str, Pipeline],
+    shapes: Shapes,
+    run: Runner,
 ) -> Iterator[Feeds]:
     """An image or one array feeds the main input, and named arrays the inputs they name.
 
@@ -38,16 +41,16 @@ def read_samples(
     inputs = side.inputs
 
     def image(path: Path) -> Array:
-        return _image(path, default_input(inputs, steps), probes())
+        return _image(path, default_port(inputs, pipelines), probes())
 
     @cache
     def probes(*known: tuple[str, tuple[int, ...]]) -> Probes:
-        return find_probes(side, steps, {**dict(known), **shapes}, run)
+        return find_probes(side, pipelines, {**dict(known), **shapes}, run)
 
     for sample in _expanded(samples):
         named = _read(sample, image) if isinstance(sample, Path) else sample
         if isinstance(named, np.ndarray):
-            named = {default_input(inputs, steps): named}
+            named = {default_port(inputs, pipelines): named}
         feeds = {name: _typed(name, array, inputs) for name, array in named.items()}
         if feeds.keys() != inputs.keys():
             # A mask is as long as its tokens.
@@ -97,25 +100,27 @@ def _read(path: Path, image: Callable[[Path], Array]) -> Feeds | Array:
 def _image(path: Path, name: str, probes: Probes) -> Array:
     from PIL import Image
 
-    x, step, shape = probes.inputs[name], probes.steps.get(name), probes.shapes[name]
-    axis = step.fed_axis if step else image_axis(x, None)
-    if axis is None or len(shape) not in (3, 4) or shape[axis] not in (1, 3):
+    x, pipeline, shape = probes.inputs[name], probes.pipelines.get(name), probes.shapes[name]
+    axis = pipeline.outer.axis if pipeline else image_axis(x, None)
+    format = pipeline.outer.format if pipeline else None
+    if axis is None or len(shape) not in (3, 4) or not (format or shape[axis] in (1, 3)):
         raise NormpluginError(f"input {name!r} {shape_text(x)} takes no image; give arrays")
-    is_nv12 = bool(step and step.is_nv12)
-    image = Image.open(path).convert("RGB" if shape[axis] == 3 or is_nv12 else "L")
-    if step and step.front:
-        even = [side + side % 2 * is_nv12 for side in image.size]
-        shape = probes.shape_for(name, (even[1], even[0]))
-        height, width = feeding.frame_of(step, shape)
+    if not format or (not (pipeline and pipeline.frames) and format.depth != shape[axis]):
+        format = FORMATS["rgb" if shape[axis] == 3 else "gray"]
+    image = Image.open(path).convert("RGB")
+    if pipeline and pipeline.frames:
+        sides = zip(image.size[::-1], format.unit, strict=True)
+        height, width = (side + side % unit for side, unit in sides)
+        shape = probes.shape_for(name, (height, width))
+        height, width = pipeline.frame_of(shape)
     else:
         height, width = [size for at, size in enumerate(shape) if at != axis][-2:]
-    pixels = np.asarray(image.resize((width, height)), np.float64).reshape(height, width, -1)
-    if is_nv12:
-        pixels = FORMATS["nv12"].encode(pixels)
-    elif step and step.fed_color == "bgr":
-        pixels = pixels[..., ::-1]
-    if is_float(x.dtype) and not step:
+    yuv = pipeline.framing.yuv if pipeline and pipeline.framing else USUAL_MATRIX
+    pixels = format.encode(np.asarray(image.resize((width, height))), yuv).astype(np.float64)
+    if is_float(x.dtype) and not pipeline:
         pixels = pixels / 127.5 - 1  # Any usual range serves, since both models get the same.
+    elif pipeline and pipeline.outer.white == 1:
+        pixels = pixels / 255
     planes = pixels if axis == len(shape) - 1 else pixels.transpose(2, 0, 1)
     return np.broadcast_to(planes, shape).copy()
 

@@ -13,14 +13,15 @@ from normplugin import verbs
 from normplugin.adapter.document import Document, Feeds, Runner
 from normplugin.base.budget import Budget
 from normplugin.base.errors import NormpluginError
-from normplugin.graph.tensors import Array, count, is_float
-from normplugin.inputs.record import Step
+from normplugin.graph.tensors import FLOAT_NAMES, Array, count, is_float
+from normplugin.pipeline.pipeline import Pipeline
+from normplugin.pipeline.record import Record
 from normplugin.verbs.extracting import stop_rounding
 from normplugin.verify import distance, tolerances
 from normplugin.verify.fronts import CheckedFront, check_fronts, share_fronts
 from normplugin.verify.isolation import Models, NotLoaded
 from normplugin.verify.judge import Evidence, Finding, Status, judge
-from normplugin.verify.pairing import Side, applied, pair_up
+from normplugin.verify.pairing import Side, applied, pair_up, without_rounding
 from normplugin.verify.probes import CannotRun, Probes, Shapes, find_probes, remedy
 from normplugin.verify.samples import Sample, read_samples
 from normplugin.verify.values import Kind, varied
@@ -39,27 +40,27 @@ def verify(
     rewritten_document: Document[Any],
     shapes: Shapes,
     samples: Sequence[Sample] = (),
-    taken: Mapping[str, Step] | None = None,
+    taken: Record | None = None,
     tolerance: float | None = None,
     is_ours: bool = True,
     budget: Budget | None = None,
 ) -> Verdict:
-    """``taken`` are extracted steps. A model that is not ``is_ours`` may be a narrower copy."""
+    """``taken`` is what was extracted. A model that is not ``is_ours`` may be a narrower copy."""
     with Models(budget or Budget()) as models:
-        if taken:
+        if taken and taken.inputs:
             original_document = type(original_document)(models.file_of(original_document))
-            stop_rounding(original_document, taken)
+            stop_rounding(original_document, taken.inputs)
         original, rewritten = Side(original_document), Side(rewritten_document)
         raw = pair_up(original, rewritten, taken)
         terms = tolerances.choose(original, rewritten, tolerance, is_ours)
         fronts = [] if is_ours else share_fronts(models, original, rewritten)
         comparison = _Comparison(models, original, rewritten, terms, fronts, not samples)
-        steps, run = {**raw.steps, **(taken or {})}, comparison.reference
+        pipelines, run = raw.pipelines | (taken or Record()).inputs, comparison.reference
         try:
             if samples:
-                comparison.add(read_samples(samples, raw, steps, shapes, run))
+                comparison.add(read_samples(samples, raw, pipelines, shapes, run))
             else:
-                comparison.add_generated(find_probes(raw, steps, shapes, run))
+                comparison.add_generated(find_probes(raw, pipelines, shapes, run))
         except CannotRun as error:
             comparison.failure = Status.NOT_VERIFIED, f"the original cannot be run: {error}"
         except Stopped as error:
@@ -82,7 +83,9 @@ class _Comparison:
         self._models, self._original, self._other, self._terms = models, original, other, terms
         self._file = models.file_of(original.document)
         self._plain = models.runner(original.document, self._file, "plain")
-        self._candidate = models.runner(other.document, models.file_of(other.document), "optimized")
+        self._candidate = other.through(
+            models.runner(other.document, models.file_of(other.document), "optimized")
+        )
         self._target = models.runner(other.document, self._file, "optimized")
         self._fronts = fronts + check_fronts(models, original, other, "plain")
         self._fronts += check_fronts(models, other, original, "optimized")
@@ -94,10 +97,10 @@ class _Comparison:
         self.failure: tuple[Status, str] | None = None
 
     def _on_target(self, feeds: Feeds) -> Outputs:
-        return self._target(self._original.adapt(feeds))
+        return self._original.through(self._target)(feeds)
 
     def _exact(self, feeds: Feeds) -> Outputs:
-        return self._referee(self._original.adapt(feeds))
+        return self._original.through(self._referee)(feeds)
 
     @cached_property
     def _referee(self) -> Runner:
@@ -105,7 +108,7 @@ class _Comparison:
         return self._models.runner(source, self._models.copy_of(source), "exact")
 
     def reference(self, feeds: Feeds) -> Outputs:
-        return self._plain(self._original.adapt(feeds))
+        return self._original.through(self._plain)(feeds)
 
     @property
     def _is_settled(self) -> bool:
@@ -173,7 +176,7 @@ class _Comparison:
                 self.failure = Status.NOT_VERIFIED, f"the original cannot be run: {error}"
                 return
             try:
-                actual = self._candidate(self._other.adapt(feeds))
+                actual = self._candidate(feeds)
             except RunFailed as error:
                 self.failure = self._blame(feeds, error)
                 return
@@ -211,9 +214,7 @@ class _Comparison:
         sources = {
             "again": lazily(partial(self.reference, feeds)),
             "varied": lazily(lambda: self.reference(varied(dict(feeds)))),
-            "actual_varied": lazily(
-                lambda: self._candidate(self._other.adapt(varied(dict(feeds))))
-            ),
+            "actual_varied": lazily(lambda: self._candidate(varied(dict(feeds)))),
             "on_target": lazily(partial(self._on_target, feeds)),
             "exact": lazily(partial(self._exact, feeds)),
             "nudged": lazily(partial(self._nudged, feeds)),
@@ -221,7 +222,8 @@ class _Comparison:
         declared = dict(zip(expected, self._original.graphs[0].outputs, strict=False))
         for name, want in expected.items():
             got = _retyped(actual[name], want) if self._terms.converted else actual[name]
-            y = declared.get(name)
+            roundings = self._original.rounds(name) + self._other.rounds(name)
+            got, y = without_rounding(got, want, roundings), declared.get(name)
             output = self._outputs.setdefault(name, Output(fixed=bool(y and y.fixed)))
             responds, is_free = output.status is Status.MATCH, not y or count(y.shape) is None
             evidence = Evidence(want, got, responds=responds, has_free_sizes=is_free)
@@ -272,17 +274,18 @@ class _Comparison:
         return consider("again", "varied", "actual_varied") if is_open else finding
 
     @cached_property
-    def _unbaked(self) -> tuple[Runner, dict[str, Step]]:
-        """uint8 has no neighbours a rounding away, so its step is taken out and done in NumPy."""
-        source, steps = self._original.document, self._original.pending
-        if all(step.fed_dtype != "u8" for step in self._original.steps.values()):
-            return self._plain, steps
-        _, taken = verbs.extract(bare := type(source)(self._file))
-        return self._models.runner(bare, self._models.file_of(bare), "plain"), steps | taken
+    def _unbaked(self) -> tuple[Runner, dict[str, Pipeline]]:
+        """Whole numbers have no neighbours a rounding away, so their steps are done in NumPy."""
+        side = self._original
+        if all(each.outer.dtype in FLOAT_NAMES for each in side.pipelines.values()):
+            return self._plain, side.pending.inputs
+        _, taken = verbs.extract(bare := type(side.document)(self._file), outputs=False)
+        run = self._models.runner(bare, self._models.file_of(bare), "plain")
+        return run, side.pending.inputs | taken.inputs
 
     def _nudged(self, feeds: Feeds) -> Outputs:
-        """The original on a sample, and on samples a rounding away before and after their step."""
-        (run, steps), rng = self._unbaked, np.random.default_rng(0)
+        """The original on a sample, and on samples a rounding away before and after their steps."""
+        (run, pipelines), rng = self._unbaked, np.random.default_rng(0)
 
         def nudge(x: Array, size: float) -> Array:
             if not is_float(x.dtype):
@@ -290,8 +293,8 @@ class _Comparison:
             return np.asarray(x * (1 + size * rng.integers(-2, 3, x.shape)), x.dtype)
 
         def outputs(size: float) -> Outputs:
-            adapted = applied(steps, {name: nudge(x, size) for name, x in feeds.items()})
-            return run({name: nudge(x, size) for name, x in adapted.items()})
+            adapted = applied(pipelines, {name: nudge(x, size) for name, x in feeds.items()})
+            return self._original.finish(run({n: nudge(x, size) for n, x in adapted.items()}))
 
         runs = [outputs(size) for size in (0, *[self._terms.rounding] * _NUDGES)]
         return {name: [each[name] for each in runs] for name in runs[0]}

@@ -15,7 +15,8 @@ from typing import TYPE_CHECKING, Any
 import onnxruntime
 
 from normplugin.base.errors import NormpluginError
-from normplugin.hooks.hook import Hook, warn
+from normplugin.base.warning import warn
+from normplugin.hooks.hook import Hook
 from normplugin.hooks.registry import Registration, Registry, latest
 from ort_transforms.hook.options import is_ort_format, lock_of
 from ort_transforms.hook.starting import SessionStart
@@ -23,7 +24,7 @@ from ort_transforms.hook.starting import SessionStart
 if TYPE_CHECKING:
     from normplugin.inputs.geometry import Geometry
     from normplugin.inputs.normalization import InputFormat, Normalization
-    from normplugin.inputs.planning import PerInput
+    from normplugin.inputs.requests import PerInput
 
 _Session: Any = onnxruntime.InferenceSession
 _RUNTIME_KEYWORDS = {"disabled_optimizers", "enable_fallback", "read_config_from_model"}
@@ -48,10 +49,18 @@ class InferenceSession(onnxruntime.InferenceSession):  # type: ignore[misc]
         move_to_preprocess: bool = False,
         geometry: PerInput[Geometry | str] = None,
         freeze_weights: bool = False,
+        output_normalization: PerInput[Normalization] = None,
+        output_format: PerInput[InputFormat] = None,
         **kwargs: Any,
     ) -> None:
         self._normplugin_hook = Hook(
-            normalization, input_format, move_to_preprocess, geometry, freeze_weights
+            normalization,
+            input_format,
+            move_to_preprocess,
+            geometry,
+            freeze_weights,
+            output_normalization,
+            output_format,
         ).checked()
         if kwargs.keys() - _RUNTIME_KEYWORDS:
             from normplugin.base.arguments import check_spelling

@@ -19,7 +19,7 @@ from ov_normplugin.hook.calls import HookedCall
 if TYPE_CHECKING:
     from normplugin.inputs.geometry import Geometry
     from normplugin.inputs.normalization import InputFormat, Normalization
-    from normplugin.inputs.planning import PerInput
+    from normplugin.inputs.requests import PerInput
 
 _METHODS = ("read_model", "compile_model", "set_property")
 _lock = threading.Lock()
@@ -35,12 +35,22 @@ def register(
     move_to_preprocess: bool = False,
     geometry: PerInput[Geometry | str] = None,
     freeze_weights: bool = False,
+    output_normalization: PerInput[Normalization] = None,
+    output_format: PerInput[InputFormat] = None,
 ) -> Registration:
     """Optimize, or bake, every model that this ``Core`` reads or compiles from now on.
 
     Without a ``Core`` it covers all of them, and ``ov.compile_model``.
     """
-    hook = Hook(normalization, input_format, move_to_preprocess, geometry, freeze_weights).checked()
+    hook = Hook(
+        normalization,
+        input_format,
+        move_to_preprocess,
+        geometry,
+        freeze_weights,
+        output_normalization,
+        output_format,
+    ).checked()
     if core is None:
         return _everywhere.add(hook)
     if isinstance(core, type) or not all(hasattr(core, name) for name in _METHODS):

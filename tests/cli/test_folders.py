@@ -10,7 +10,7 @@ import pytest
 from onnxruntime.quantization import QuantType, quantize_dynamic
 
 import ov_normplugin
-from normplugin.inputs.record import Step
+from normplugin.pipeline.steps import Normalize
 from tests.support.nets import Net
 from tests.support.runtimes import OV
 from tests.support.users import BAKE_FRAMES, command, contents, image_model, refused, saved
@@ -87,8 +87,8 @@ def test_the_summary_says_what_to_feed(exported, tmp_path):
 
 def test_nothing_is_written_if_every_model_fails(exported, tmp_path, monkeypatch):
     (exported / MODELS[0]).unlink()
-    real = Step.affine
-    monkeypatch.setattr(Step, "affine", lambda step: real(step).flipped(-3))
+    real = Normalize.affine
+    monkeypatch.setattr(Normalize, "affine", lambda *given: real(*given).flipped(-3))
     command("bake", exported, "-o", out := tmp_path / "raw", *BAKE_FRAMES, status=1)
     assert not out.exists()
 

@@ -235,7 +235,7 @@ def test_flags(runtime, tmp_path, flags, formula):
         ("--preset imagenet --model-color bgr", "contradicts"),
         ("--preset imagenet --mean 1", "just one"),
         ("--preset imagenet --dtype int8", "u8, f16, f32"),
-        ("--preset imagenet --color gray", "convert it first"),
+        ("--preset imagenet --yuv bt709", "goes with --color nv12"),
         ("--preset imagenet --channel-axis 4", "rank 4"),
         ("--preset imagenet --shape 1,3,9", "--shape that fits"),
         ("--config nowhere.json", "does not exist"),

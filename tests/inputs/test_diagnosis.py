@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from normplugin.base.errors import NormpluginError
-from normplugin.inputs.diagnosis import diagnose
+from normplugin.diagnosis.values import diagnose
 from normplugin.inputs.normalization import PRESET_NAMES, Normalization
 
 IMAGENET = Normalization.preset("imagenet")

@@ -8,8 +8,8 @@ import openvino as ov
 import pytest
 
 import ort_transforms
-from normplugin import Geometry, InputFormat, Normalization, NormpluginError
-from normplugin.inputs import record
+from normplugin import InputFormat, Normalization, NormpluginError
+from normplugin.pipeline import record
 from tests.support.checks import refused
 from tests.support.nets import Net
 from tests.support.runtimes import ORT, OV, error
@@ -88,10 +88,11 @@ def text_of(entry, format=1):
     return json.dumps({"format": format, "inputs": {"image": entry}})
 
 
-def test_format_2_as_stored(runtime):
+def test_format_3_as_stored(runtime):
     model = baked(runtime, **BAKES["frames"], geometry="letterbox")
-    assert json.loads(stored(runtime, model)) == {"format": 2, "inputs": {"image": LETTERBOXED}}
-    assert record.decode(text_of(LETTERBOXED, 2))["image"].geometry == Geometry.letterbox(8, 10)
+    entry = LETTERBOXED | {"white": 255, "levels": True}
+    assert json.loads(stored(runtime, model)) == {"format": 3, "inputs": {"image": entry}}
+    assert record.decode(text_of(LETTERBOXED, 2)) == record.decode(stored(runtime, model))
 
 
 @pytest.mark.parametrize("name", FORMAT_1)
@@ -126,7 +127,7 @@ def with_step(**fields):
     [
         (FORMAT_1["frames"][:40], "damaged"),
         ("[]", "damaged"),
-        (text_of(ENTRY, 3), "upgrade"),
+        (text_of(ENTRY, 4), "upgrade"),
         (text_of(ENTRY | {"std": [0, 1, 1]}), "damaged"),
         (text_of(ENTRY | {"rank": 10**12}), "damaged"),
         (text_of(ENTRY | {"fed_axis": 7}), "damaged"),

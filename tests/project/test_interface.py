@@ -11,15 +11,16 @@ import ov_normplugin
 from normplugin import NormpluginError
 from tests.support.users import command, image_model
 
+OUTPUTS = "output_normalization=None, output_format=None"
 HOOK = (
     "normalization=None, input_format=None, *, move_to_preprocess=False, geometry=None, "
-    "freeze_weights=False"
+    f"freeze_weights=False, {OUTPUTS}"
 )
 VERBS = {
     "inspect": "model, *, freeze_weights=False",
     "optimize": "model, *, tune=False, shapes=None, freeze_weights=False",
     "bake": "model, normalization=None, input_format=None, *, geometry=None, channel_axis=None, "
-    "reverse_channels=False, freeze_weights=False",
+    f"reverse_channels=False, freeze_weights=False, {OUTPUTS}",
     "extract": "model, *, freeze_weights=False",
     "move_to_preprocess": "model",
     "lower": "model, *, keep=(), opset=None, freeze_weights=False",
@@ -30,8 +31,9 @@ VERBS = {
 }
 SIGNATURES = {
     normplugin: {
-        "Normalization": "mean=0, std=1, rescale=None, color=None, *, origin=''",
-        "InputFormat": "dtype=None, layout=None, color=None",
+        "Normalization": "mean=0, std=1, rescale=None, color=None, *, clip=None, "
+        "standardize=None, epsilon=None, clip_normalized=None, origin=''",
+        "InputFormat": "dtype=None, layout=None, color=None, yuv=None",
         "Geometry": "steps=(), frame=None",
         "NormpluginError": None,
         "diagnose": "preprocess, normalization, *, color='rgb', layout=None, geometry=None",
@@ -41,7 +43,7 @@ SIGNATURES = {
         "register": "*, freeze_weights=False",
         "InferenceSession": "path_or_bytes, sess_options=None, providers=None, "
         "provider_options=None, *, normalization=None, input_format=None, "
-        "move_to_preprocess=False, geometry=None, freeze_weights=False, **kwargs",
+        f"move_to_preprocess=False, geometry=None, freeze_weights=False, {OUTPUTS}, **kwargs",
     },
     ov_normplugin: VERBS | {"register": f"core=None, {HOOK}", "add_steps": "ppp, normalization"},
 }
@@ -57,13 +59,15 @@ FLAGS = {
     "lower": f"{WRITING} --keep --opset",
     "fuse": f"{WRITING} --opset",
     "bake": f"{WRITING} --preset --config --mean --std --rescale --input --dtype --layout --color "
-    "--resize --filter --size --pad-value --write-config "
+    "--resize --filter --size --pad-value --write-config --yuv --crop-from --align --stride "
+    "--clip --clip-normalized --standardize --epsilon --out-preset --out-mean --out-std "
+    "--out-rescale --out-clip --out-dtype --out-layout --out-color --out-name "
     "--model-color --channel-axis --mean_values --scale_values --scale --reverse_input_channels",
 }
 
 
 def signature(function):
-    parameters = inspect.signature(function).parameters.values()
+    parameters = [p for p in inspect.signature(function).parameters.values() if p.name[0] != "_"]
     return str(inspect.Signature([p.replace(annotation=p.empty) for p in parameters]))[1:-1]
 
 
@@ -81,11 +85,29 @@ def test_results(runtime):
         return {name for name in dir(value) if not name.startswith("_")}
 
     result = runtime.verbs.optimize(runtime.load(image_model()))
-    assert public(result) == {"model", "report", "normalizations", "geometries", "save"}
-    assert public(result.report) == {"runtime", "changes", "refusals", "notes"}
+    assert public(result) == {
+        "model",
+        "report",
+        "normalizations",
+        "output_normalizations",
+        "geometries",
+        "save",
+    }
+    assert public(result.report) == {"runtime", "changes", "refusals", "notes", "warnings"}
     found = runtime.verbs.inspect(result.model)
-    assert public(found) == {"norms", "layers", "inputs", "report", "as_dict"}
-    assert " ".join(found.as_dict()) == "format runtime norms layers inputs changes refusals notes"
+    assert public(found) == {
+        "norms",
+        "layers",
+        "inputs",
+        "report",
+        "outputs",
+        "config",
+        "bake_flags",
+        "as_dict",
+    }
+    assert " ".join(found.as_dict()) == (
+        "format runtime norms layers inputs changes refusals notes outputs config bake_flags"
+    )
     assert " ".join(found.inputs["image"]) == "dtype shape layout color record normalization advice"
 
 

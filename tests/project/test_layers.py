@@ -21,6 +21,7 @@ LAYERS = [
     "frames",
     "configs",
     "inputs",
+    "diagnosis",
     "settings",
     "adapter",
     "verbs",

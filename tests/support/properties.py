@@ -69,7 +69,7 @@ def check_other_inputs(runtime, n, model):
     expected, loaded = evaluate(model, n.feeds), runtime.load(model)
     extracted = runtime.verbs.extract(loaded)
     if found := extracted.normalizations.get(name):
-        axis = extracted._steps[name].channel_axis or 0
+        axis = extracted._taken.inputs[name].inner.axis or 0
         mean, std = (
             np.reshape(v, (-1, *[1] * (x.ndim - 1 - axis))) for v in (found.mean, found.std)
         )

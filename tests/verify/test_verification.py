@@ -5,7 +5,7 @@ import onnx
 import pytest
 from PIL import Image
 
-from normplugin.inputs.record import Step
+from normplugin.pipeline.steps import Normalize
 from ov_normplugin.document import OpenVinoDocument
 from tests.support.nets import Net
 from tests.support.runtimes import OV
@@ -128,8 +128,8 @@ def test_uint8_is_used_to_its_ends(runtime, tmp_path):
 def test_a_failed_verification_writes_nothing(runtime, tmp_path, monkeypatch):
     source, out = saved(image_model(), tmp_path / "m.onnx"), tmp_path / f"out{runtime.suffix}"
     out.write_text("the old one")
-    before, real = contents(tmp_path), Step.affine
-    monkeypatch.setattr(Step, "affine", lambda step: real(step).flipped(-3))
+    before, real = contents(tmp_path), Normalize.affine
+    monkeypatch.setattr(Normalize, "affine", lambda *given: real(*given).flipped(-3))
     assert "Outputs differ" in command("bake", source, "-o", out, *BAKE_FRAMES, status=1).out
     assert contents(tmp_path) == before
     command("bake", source, "-o", out, *BAKE_FRAMES, "--no-verify")

@@ -22,10 +22,12 @@ class Opaque(Op):
     and ``invalid`` that no runtime could run it.
 
     ``framing`` tells what it does to an image, where that is known: "crop" and "pad" by amounts
-    that are computed or with a fill among its inputs, "round", or "colour" for a conversion.
+    that are computed or with a fill among its inputs, or "colour" for a conversion.
+    A ``recurrent`` layer takes the last axis of its first input as features.
     """
 
     random: bool = False
     norm: str = ""
     framing: str = ""
     invalid: bool = False
+    recurrent: bool = False

@@ -69,9 +69,9 @@ class ZScore(TensorStep):
     def result_after(self, x: Value) -> Trace | None:
         norm = first_after(x, lambda node: isinstance(node.op, ops.Standardize))
         if norm is None or not self.mask:
-            return norm and Trace(norm.output, norm.op.affine)
+            return Trace(norm.output, norm.op.affine) if norm else None
         masking = first_after(norm.output, lambda node: node.op == ops.Elementwise("mul"))
-        return masking and Trace(masking.output, ops.Affine())
+        return Trace(masking.output, ops.Affine()) if masking else None
 
     def __str__(self) -> str:
         over = f"{'axes' if self.axes[1:] else 'axis'} {listed(self.axes)}"

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from normplugin.base.arguments import refuse
 from normplugin.base.errors import NormpluginError, check_choice
+from normplugin.diagnosis.geometry import misfits
 from normplugin.inputs.geometry import Geometry
-from normplugin.inputs.misfits import misfits
 from normplugin.inputs.normalization import PRESET_NAMES, Normalization
 
 _Array = NDArray[np.float64]

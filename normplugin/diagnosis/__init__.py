@@ -1,0 +1,1 @@
+"""Names how an application's own preprocessing differs from the model's."""
