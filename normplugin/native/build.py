@@ -87,7 +87,7 @@ def build(target: Path | None = None, platform: str | None = None) -> Path:
 
 def _object(command: list[str], version: bytes, source: Path) -> Path:
     """Each is kept under a name that changes with all that it is made of."""
-    made_of = ascii(command).encode() + version + _run([*command, "-E", str(source)])
+    made_of = ascii(command).encode() + version + _run([*command, "-E", "-P", str(source)])
     path = _OBJECTS / f"{hashlib.sha256(made_of).hexdigest()[:32]}.o"
     if not path.exists():
         _make(path, [*command, "-c", str(source)])
