@@ -23,7 +23,18 @@ from normplugin.graph.nodes import Graph, Value
 from normplugin.graph.tensors import DType
 from normplugin.graph.weights import IN_MEMORY_LIMIT
 from normplugin.pipeline.record import KEY, Record
-from ort_transforms import facts, forms, fused, loading, maps, model_api, opsets, scopes, storage
+from ort_transforms import (
+    facts,
+    forms,
+    fused,
+    loading,
+    maps,
+    model_api,
+    opsets,
+    scikit,
+    scopes,
+    storage,
+)
 from ort_transforms.builder import Builder, Names
 from ort_transforms.lift import Lifter, opset_of
 from ort_transforms.write import FRAMING_OPSET, OnnxEditor
@@ -148,6 +159,14 @@ class OnnxDocument(Document[Any]):
         opsets.check(opset)
         self._inline(everything=True)
         return {kind for kind in keep if opsets.survives(kind, opset_of(self._ir), opset)}
+
+    def operator_kinds(self) -> set[str]:
+        return fused.kinds_in(self._ir)
+
+    def spell_out_labels(self) -> None:
+        if (notes := scikit.spell_out_labels(self._ir, self._names)) is not None:
+            self.notes, self.changed = self.notes + notes, True
+            self.tidy()
 
     def opset_for_statistics(self) -> int | None:
         """Before opset 7, a mean that kept its axes could not broadcast."""

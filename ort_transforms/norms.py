@@ -44,14 +44,14 @@ def origin_of(call: Call, op: ops.Op) -> Origin:
     name = call.node.op_type
     if name not in STANDARD or isinstance(op, ops.Opaque):
         return Origin(name)
-    fits, loads = call.opset >= SINCE.get(name, 1), _is_defined(call)
+    fits, loads = call.opset >= SINCE.get(name, 1), is_defined(call)
     if name == "GroupNormalization" and isinstance(op, ops.NormOperator):
         is_either = isinstance(op.norm, ops.Standardize) and op.norm.groups == call.x.size(1)
         fits = loads = loads and (is_either or fits == (op.per == "channel"))
     return Origin(name if fits else MISFIT.format(name), unloadable=not loads)
 
 
-def _is_defined(call: Call) -> bool:
+def is_defined(call: Call) -> bool:
     """Whether the opset has the operator, with these attributes and this many inputs."""
     node = call.node
     if not call.is_standard or call.opset <= _TOLERATED.get(node.op_type, 0):

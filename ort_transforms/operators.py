@@ -13,14 +13,14 @@ import onnx_ir as ir
 from normplugin.graph import layers, ops
 from normplugin.graph.lifting import Meaning, constant_value
 from normplugin.graph.tensors import Constant, along
-from ort_transforms import norms, quantizers
+from ort_transforms import norms, quantizers, scikit
 from ort_transforms.calls import Call
 
 ELEMENTWISE = {
     name: name.lower()
     for name in (
         *("Add", "Sub", "Mul", "Div", "Pow", "Min", "Max", "Sqrt", "Neg", "Abs", "Reciprocal"),
-        *("Erf", "Tanh", "Sigmoid", "Round", "Floor"),
+        *("Erf", "Tanh", "Sigmoid", "Round", "Floor", "Sign"),
     )
 }
 REDUCTIONS = {
@@ -33,13 +33,13 @@ REDUCTIONS = {
     "ReduceSumSquare": "sum_square",
 }
 _OTHER_NORMS = ("LRN", "ImageScaler", "ReduceL1", "ReduceL2")
+_OTHER_DOMAINS = {"com.microsoft": norms.CONTRIB, scikit.DOMAIN: scikit.OPERATORS}
 _RANDOM = ("Random", "Bernoulli", "Multinomial", "Dropout")
 
 
 def translate(call: Call) -> Meaning:
     name = call.node.op_type
-    contrib = norms.CONTRIB if call.node.domain == "com.microsoft" else {}
-    table = _STANDARD if call.is_standard else contrib
+    table = _STANDARD if call.is_standard else _OTHER_DOMAINS.get(call.node.domain, {})
     meaning = table[name](call) if name in table and call.input(0) and call.node.outputs else None
     is_norm = name.endswith(("Normalization", "Norm")) or name in _OTHER_NORMS
     is_random, recurs = name.startswith(_RANDOM), name in ("LSTM", "GRU", "RNN")

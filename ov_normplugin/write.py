@@ -24,7 +24,7 @@ _FUNCTIONS = {
     "pow": "power",
     "min": "minimum",
     "max": "maximum",
-    **{kind: kind for kind in ("floor", "sin")},
+    **{kind: kind for kind in ("floor", "sin", "sign")},
     **{kind: kind for kind in ("add", "squared_difference", "sqrt", "abs", "sigmoid")},
 }
 _END = 2**63 - 1
@@ -132,7 +132,7 @@ def _operation(op: ops.Op, inputs: list[Any]) -> Any:
             return getattr(opset, _FUNCTIONS[kind])(*inputs)
         case ops.Elementwise("round"):
             return opset.round(x, "half_to_even")
-        case ops.Reduce("mean" | "sum" as kind, axes, keep):
+        case ops.Reduce("mean" | "sum" | "max" as kind, axes, keep):
             return getattr(opset, f"reduce_{kind}")(x, _ints(axes), keep)
         case ops.BatchNorm(epsilon, spatial=True, training=False):
             return opset.batch_norm_inference(*inputs, float(epsilon))

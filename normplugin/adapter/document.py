@@ -12,7 +12,7 @@ from typing import Any, ClassVar, Generic, Literal, TypeAlias, TypeVar
 from normplugin.base import files, requirements
 from normplugin.base.errors import NormpluginError
 from normplugin.base.folders import Scratch
-from normplugin.base.report import Report
+from normplugin.base.report import Entry, Report
 from normplugin.base.sniff import open_problem
 from normplugin.forms import Operators, Table, Target, choose_forms
 from normplugin.graph.nodes import Graph, Value
@@ -56,6 +56,7 @@ class Document(ABC, Generic[ModelT]):
         self.target = Target()
         # What was done while loading, and a folder that the model's weights may be mapped from.
         self.notes: list[str] = []
+        self.changes: list[Entry] = []
         self.scratch: object = None
         # Why the model cannot be rewritten, if it cannot.
         self.obstacle = ""
@@ -65,7 +66,7 @@ class Document(ABC, Generic[ModelT]):
                 raise NormpluginError(problem)
 
     def new_report(self) -> Report:
-        return Report(self.runtime, notes=list(self.notes))
+        return Report(self.runtime, list(self.changes), notes=list(self.notes))
 
     def replaceable_weights(self) -> list[str]:
         """The weights that are also listed as inputs, where the format has such."""
@@ -132,6 +133,14 @@ class Document(ABC, Generic[ModelT]):
         if opset is not None:
             raise NormpluginError("an opset applies to ONNX only; write an .onnx file instead")
         return set(keep)
+
+    def operator_kinds(self) -> set[str]:
+        """The kinds of norm whose operators an opset may lack. "" stands for those that all do."""
+        return set()
+
+    def spell_out_labels(self) -> None:
+        """Write the way in which a classifier names its result in operators that others have."""
+        return
 
     def opset_for_statistics(self) -> int | None:
         """The opset to move to, if the model's own cannot spell out a norm."""

@@ -82,7 +82,8 @@ class Verbs(Generic[ModelT]):
     def _load(self, model: Any, freeze_weights: bool = False) -> Document[ModelT]:
         arguments.check_flags(freeze_weights=freeze_weights)
         is_path = isinstance(model, str | os.PathLike)
-        document = self._open(arguments.as_path("model", model) if is_path else model)
+        source = arguments.as_path("model", model) if is_path else model
+        document = verbs.load_lowered(self._open, source)
         if freeze_weights:
             document.freeze_weights()
         return document
@@ -184,7 +185,8 @@ class Verbs(Generic[ModelT]):
         """Write norms in primitive ops, except the kinds in ``keep``, and reach an ONNX opset."""
         keep, opset = arguments.as_names("keep", keep), arguments.as_whole("opset", opset)
         load = partial(self._load, freeze_weights=freeze_weights)
-        return Result(*verbs.load_and_lower(load, model, keep, opset))
+        document = verbs.load_lowered(load, model, keep)
+        return Result(document, verbs.lower(document, keep, opset))
 
     @public
     def fuse(

@@ -80,12 +80,14 @@ def load(path: Path, like: Path | None = None, freeze: bool = False) -> Document
     """Read a model with the adapter of its own extension, or of ``like``'s."""
     from normplugin.adapter import discovery
     from normplugin.base.sniff import open_problem
+    from normplugin.verbs.importing import load_lowered
 
     if like and path.suffix.lower() == ".xml" and like.suffix.lower() == ".onnx":
         raise NormpluginError("an OpenVINO model cannot become ONNX; write an .xml file")
     if not path.is_file():
         raise NormpluginError(open_problem(path))
-    document = discovery.for_path(like or _READ_AS.get(path.suffix.lower(), path))(path)
+    adapter = discovery.for_path(like or _READ_AS.get(path.suffix.lower(), path))
+    document = load_lowered(adapter, path)
     if freeze:
         document.freeze_weights()
     return document

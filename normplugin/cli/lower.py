@@ -30,7 +30,5 @@ def lower(
 ) -> None:
     """Write norms in primitive ops, for runtimes that lack them."""
     kinds = [kind for text in keep or () for kind in text.replace(",", " ").split()]
-    document, report = verbs.load_and_lower(
-        lambda path: open_for(path, output), model, kinds, opset
-    )
-    finish(document, report, output, verify, shape)
+    document = verbs.load_lowered(lambda path: open_for(path, output), model, kinds)
+    finish(document, verbs.lower(document, kinds, opset), output, verify, shape)

@@ -42,7 +42,7 @@ def has_operator(node: Node[ops.Norm], operators: Operators) -> bool:
     kind = kind_of(node)
     if any(choice.requires(node) and choice.form(node) for choice in operators.fused.get(kind, ())):
         return True
-    return "opset" in operators.missing.get(kind, "") and not _why_not(node.op)
+    return kind in operators.later and not _why_not(node.op)
 
 
 def _is_spelled(node: Node[Any], operators: Operators) -> bool:

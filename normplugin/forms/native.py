@@ -100,7 +100,9 @@ def length_op(node: Node[Any]) -> Term | None:
     norm = node.op
     if not isinstance(norm, ops.LengthNorm) or (norm.guard == "outside" and norm.epsilon):
         return None
-    op = ops.LengthOperator(norm.axes or (), norm.p, norm.epsilon, floors=norm.guard != "inside")
+    op = ops.LengthOperator(
+        norm.axes or (), int(norm.p), norm.epsilon, floors=norm.guard != "inside"
+    )
     return with_own_parameters(Term(node.input).apply(op), node)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from normplugin.forms.tables import Choice, Table, only_when_tuned
+from normplugin.forms.tables import Choice, Table
 from normplugin.graph import ops
 from normplugin.graph.nodes import Node
 from normplugin.graph.patch import Patch, Refusal
@@ -49,9 +49,6 @@ def along_rows(node: Node[ops.Affine]) -> Patch | None:
     return Patch({node: new}) if grew else None
 
 
-# Layer and RMS norm operators apply their own parameters at next to no cost.
-PLACES: Table = {
-    "group parameters": [Choice(into_next_layer), Choice(in_place)],
-    "layer parameters": [Choice(into_next_layer, only_when_tuned), Choice(in_place)],
-    "rms parameters": [Choice(into_next_layer, only_when_tuned), Choice(in_place)],
-}
+# Layer and RMS norms keep their parameters, which cost next to nothing there. In the next layer
+# they would spread its weights, and a later quantization would round those worse.
+PLACES: Table = {"group parameters": [Choice(into_next_layer), Choice(in_place)]}

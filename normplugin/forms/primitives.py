@@ -78,6 +78,9 @@ def _root(moment: Term, epsilon: float, outside: bool) -> Term:
 
 
 def _length(x: Term, norm: ops.LengthNorm) -> Term:
+    if norm.p == np.inf:
+        peak = x.apply(ops.Reduce("max", norm.axes or ()))
+        return peak - (peak.apply(ops.Elementwise("sign")).apply(ops.Elementwise("abs")) - 1)
     total, floors = ops.Reduce("sum", norm.axes or ()), norm.guard == "floor"
     added = 0 if floors else norm.epsilon
     if norm.p == 1:

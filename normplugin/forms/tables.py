@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -73,12 +73,14 @@ class Operators:
 
     ``kinds`` says under which kind a target lists an operator, which may spell another kind; an
     empty name is an operator that no other target has. ``fused`` holds the forms that write
-    operators, and ``missing`` says for a kind why the format has none.
+    operators, and ``missing`` says for a kind why the format has none. Of those kinds, the ones
+    in ``later`` get an operator at a newer opset.
     """
 
     kinds: Mapping[str, str]
     group_as_instance: Sequence[Choice]
     fused: Table
     missing: Mapping[str, str]
+    later: Collection[str] = ()
     # Old files leave training mode on by omission, so that it may not be meant.
     trusts_training: bool = True

@@ -66,7 +66,7 @@ def _is_known(node: Node[Any]) -> bool:
             return all(ops.Slice.is_sure(cut, node.input.size(axis) or 0) for axis, cut in cuts)
         case ops.NormOperator(ops.Standardize(groups=None), roles, fused_with=""):
             return set(roles) <= {"scale", "bias"}
-        case ops.Standardize(groups=None) | ops.LengthNorm() | ops.BatchNorm(spatial=True):
+        case ops.Standardize(groups=None) | ops.LengthNorm(p=1 | 2) | ops.BatchNorm(spatial=True):
             return True
     return isinstance(node.op, (*_VIEWS, ops.Cast, ops.Reduce, ops.Clip))
 

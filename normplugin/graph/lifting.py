@@ -47,6 +47,13 @@ def constant_value(constant: Constant, native: Any = None) -> Value:
     return Value(constant.stored, constant.shape, native, constant, fixed=True, usages=usages)
 
 
+def partway(op: ops.Op, x: Value) -> Value:
+    """The result of the first of two ops that one of the model's nodes stands for."""
+    y = Value(infer_dtype(op, [x]), x.shape)
+    y.producer = Node(op, [x], [y], spelling=(op.label,))
+    return y
+
+
 def lift_node(
     graph: Graph,
     meaning: Meaning,
@@ -63,6 +70,9 @@ def lift_node(
     if isinstance(meaning, ops.Op):
         meaning = meaning, list(operands if isinstance(meaning, ops.Opaque) else operands[:1])
     op, inputs = meaning
+    if inputs and inputs[0].native is None and (first := inputs[0].producer):
+        first.name, first.origin, operands = name, origin, inputs
+        graph.attach(first)
     read = inputs if isinstance(op, ops.Cast) else operands  # A second one only lends its type.
     for at, value in enumerate(outputs[1:], 1):
         if isinstance(op, ops.Split):

@@ -43,6 +43,11 @@ def write_back(graph: Graph, editor: Editor) -> None:
         if layer.dirty and isinstance(layer.op.weights, QuantizedWeights):
             layer.op, layer.inputs = spelled_out(layer)
             graph.nodes |= fresh_nodes(graph, layer.inputs[1:])
+    # A value that lies within one of the model's nodes is written once anything else needs it.
+    needed = [value for node in graph.nodes if node.dirty for value in node.inputs]
+    for value in (*needed, *(old.replacement for old in graph.retired)):
+        if value and value.native is None and value.producer:
+            value.producer.dirty = True
     dirty = [node for node in graph.nodes if node.dirty]
     stale = {node.output: True for node in dirty if node.output.native is not None}
     stale |= {

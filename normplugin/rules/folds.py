@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from normplugin.graph import ops
-from normplugin.graph.kinds import can_absorb
+from normplugin.graph.kinds import can_absorb, kind_of, norm_in
 from normplugin.graph.nodes import Node, Value
 from normplugin.graph.ops import Affine
 from normplugin.graph.patch import Patch, Refusal
@@ -92,6 +92,8 @@ def fold_forward(node: Node[Affine]) -> Fold | Refusal | None:
     """
     if refusal := scales_attention(node):
         return refusal
+    if _scales_tokens(node):
+        return Refusal("it is a norm's scale, which would make a later quantization less accurate")
     planned = _forward_as_far_as_possible(node.op, node.input, node.output)
     if isinstance(planned, Refusal):
         return planned
@@ -146,6 +148,17 @@ def scales_attention(node: Node[Affine]) -> Refusal | None:
     return None
 
 
+def _scales_tokens(node: Node[Affine]) -> bool:
+    """Such scales span orders of magnitude, and would spread the weights that share one step."""
+    x = node.input
+    while x.producer and isinstance(x.producer.op, (ops.Cast, *movement.VIEWS)):
+        x = x.producer.input
+    norm = x.producer if x.producer and norm_in(x.producer.op) else None
+    if norm is None or kind_of(norm) not in ("layer", "rms"):
+        return False
+    return node.op.compact().scale.size > 1 and not node.dirty
+
+
 def _forward_as_far_as_possible(
     affine: Affine, x: Value, y: Value
 ) -> tuple[Plan, Affine | None] | Refusal:
@@ -184,6 +197,8 @@ def _pull(node: Node[Any], op: ops.Op, value: Value, affine: Affine) -> Move[Aff
         case ops.Linear():
             both = op.then(affine)
             return refusals.INTEGER_BIAS if _loses_kernel(node, op, both) else as_layer(both)
+        case ops.LengthNorm() if node.spelling == ("norm",):
+            return NO_LAYER  # Its operator has no scale or bias.
         case ops.Norm():
             return Move(op.then(affine)) if can_absorb(node, affine) else refusals.NOT_PARAMETERS
         case Affine():

@@ -3,7 +3,8 @@
 from normplugin.verbs.baking import BakeOrder, bake
 from normplugin.verbs.extracting import extract, move_to_preprocess
 from normplugin.verbs.fusing import fuse
-from normplugin.verbs.lowering import load_and_lower, lower
+from normplugin.verbs.importing import load_lowered
+from normplugin.verbs.lowering import lower
 from normplugin.verbs.optimizing import optimize
 
 __all__ = [
@@ -11,7 +12,7 @@ __all__ = [
     "bake",
     "extract",
     "fuse",
-    "load_and_lower",
+    "load_lowered",
     "lower",
     "move_to_preprocess",
     "optimize",

@@ -15,10 +15,15 @@ from normplugin.verbs.optimizing import editable
 def fuse(document: Document[Any], opset: int | None) -> Report:
     report = document.new_report()
     if opset is not None:
-        # What cannot reach the opset as an operator gets there spelled out, and is fused again.
-        report = lower(document, document.kinds_to_keep(KINDS, opset), opset, spelled_too=False)
-    graphs = editable(document)
+        kept = document.kinds_to_keep(KINDS, opset)
+        if document.obstacle or document.operator_kinds() - kept:
+            # What cannot reach the opset as an operator gets there spelled out, and is fused again.
+            report = lower(document, kept, opset, spelled_too=False)
+        else:
+            document.convert(opset)
+            report.notes.append(f"The opset is {opset}.")
+    graphs, operators = editable(document), document.operators()
     for graph in graphs:
-        fusing.fuse(graph, document.operators(), report)
+        fusing.fuse(graph, operators, report)
     document.write(graphs)
     return report

@@ -19,6 +19,9 @@ _WIDE_GAP, _FEW = 8, 16
 
 def difference(expected: Any, actual: Any) -> float:
     """The worst entry's, over its scale. Infinite for another shape or type, or a new NaN."""
+    if isinstance(actual, np.ndarray) and (rows := _parts(expected)) and isinstance(rows[0], dict):
+        # A format without maps gives a classifier's scores as a table.
+        expected = np.array([[*row.values()] for row in rows], actual.dtype)
     if _outline(expected) != _outline(actual):
         return np.inf
     if parts := _parts(expected):

@@ -1,10 +1,11 @@
 """A Cast that changes nothing hides nothing."""
 
+import numpy as np
 import onnx
 import pytest
 from onnx import TensorProto
 
-from tests.support.checks import assert_gone, folded, norms, rewrite
+from tests.support.checks import assert_gone, folded, norms, refused, rewrite
 from tests.support.nets import Net
 from tests.support.runtimes import ORT
 from tests.support.spellings import SPELLINGS, spelled
@@ -66,3 +67,12 @@ def test_the_scale_of_a_norm_stays_with_it(runtime):
     x, weights = n.input(1, 3, 8), n.normal(8, 8)
     y = n.op("Mul", n.signed(8), n.op("Cast", n.op("Div", x, n.rms(x, -1)), to=TensorProto.FLOAT))
     assert not folded(rewrite(runtime, n, n.op("MatMul", y, weights)))
+
+
+def test_it_also_stays_behind_a_cast_that_rounds(runtime):
+    n = Net(dtype=np.float16)
+    x = n.op("Cast", n.input(1, 3, 8), to=TensorProto.FLOAT)
+    ones = n.const(np.ones(8), np.float32)
+    y = n.op("Cast", n.op("LayerNormalization", n.op("Tanh", x), ones), to=TensorProto.FLOAT16)
+    result = rewrite(runtime, n, n.op("MatMul", n.op("Mul", y, n.signed(8)), n.normal(8, 8)))
+    assert refused(result, "a later quantization")

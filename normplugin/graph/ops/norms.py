@@ -63,9 +63,10 @@ class LengthNorm(Norm):
     """``scale * x / |x| + bias``, with the L1 or L2 length.
 
     ``guard`` says where epsilon goes: "inside" the root, "outside" it, or as its "floor".
+    An infinite ``p`` divides by the largest value, whatever its sign, unless that is zero.
     """
 
-    p: int = 2
+    p: float = 2
     guard: Literal["inside", "outside", "floor"] = "inside"
 
 
