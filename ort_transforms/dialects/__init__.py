@@ -13,7 +13,7 @@ import onnx
 import onnx_ir as ir
 from onnx.defs import OpSchema
 
-from ort_transforms.dialects import indices, newer, older
+from ort_transforms.dialects import converter, indices, newer, older
 from ort_transforms.dialects.site import Impossible, Site
 
 __all__ = ["REVIEWED", "Impossible", "Site", "respell", "schema"]
@@ -37,6 +37,8 @@ def respell(site: Site, source: int) -> None:
     born = next((at for at in range(source, REVIEWED + 1) if schema(node.op_type, at)), None)
     if born is None:
         raise Impossible("is not a standard operator")
+    if node.op_type in newer.BY_ONNX and born < target:
+        return converter.convert(site, born)
     for opset in range(born, target, -1):
         if change := _OLDER.get((node.op_type, opset)):
             change(site)

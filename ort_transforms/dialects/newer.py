@@ -8,6 +8,8 @@ import onnx_ir as ir
 from ort_transforms.dialects import either
 from ort_transforms.dialects.site import Changes, Impossible, Site
 
+# ONNX's own converter raises these exactly. It gets the first Resize wrong, and most ways down.
+BY_ONNX = {"Softmax", "LogSoftmax", "Hardmax", "Scatter", "RoiAlign", "Split", "DFT", "GridSample"}
 CHANGES = Changes(either.CHANGES)
 CHANGES.at(13, "Mod")(either.spell_out_integer_fmod)
 
@@ -90,11 +92,6 @@ def _negative_is_off(site: Site) -> None:
         raise Impossible("counts a negative index from the end there")
 
 
-@CHANGES.at(11, "Scatter")
-def _renamed_scatter(site: Site) -> None:
-    site.node.op_type = "ScatterElements"
-
-
 @CHANGES.at(13, "Resize")
 def _optional_scales(site: Site) -> None:
     if site.input(3) is not None:
@@ -104,34 +101,3 @@ def _optional_scales(site: Site) -> None:
             raise Impossible("takes no coordinate_transformation_mode='tf_half_pixel_for_nn' there")
         # Rounding half a pixel earlier is rounding down.
         site.set(coordinate_transformation_mode="half_pixel", nearest_mode="round_prefer_ceil")
-
-
-@CHANGES.at(13, "Softmax", "LogSoftmax", "Hardmax")
-def _all_axes_from(site: Site) -> None:
-    """They used to run over all axes from theirs on."""
-    x, axis, add = site[0], site.get("axis", 1), site.builder.add
-    if axis == -1 or (x.shape is not None and all(n == 1 for n in list(x.shape)[axis:][1:])):
-        return site.set(axis=axis)
-    rows = add(site.node.op_type, [add("Flatten", [x], axis=axis)], axis=1)
-    site.become("Reshape", [rows, add("Shape", [x])])
-
-
-@CHANGES.at(16, "RoiAlign")
-def _no_pixel_shift(site: Site) -> None:
-    site.set(coordinate_transformation_mode="output_half_pixel")
-
-
-@CHANGES.at(18, "Split")
-def _counted_parts(site: Site) -> None:
-    if site.input(1) is None and site.get("split") is None:
-        site.set(num_outputs=len(site.node.outputs))
-
-
-@CHANGES.at(20, "DFT")
-def _former_default_axis(site: Site) -> None:
-    site.set(axis=site.get("axis", 1))
-
-
-@CHANGES.at(20, "GridSample")
-def _any_rank_modes(site: Site) -> None:
-    site.set(mode=site.get("mode", "bilinear").removeprefix("bi"))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -52,7 +52,7 @@ class Site:
         attribute = self.node.attributes.pop(name, None)
         return None if attribute is None else attribute.value
 
-    def become(self, operator: str, inputs: list[ir.Value], **attributes: Any) -> None:
+    def become(self, operator: str, inputs: Sequence[ir.Value | None], **attributes: Any) -> None:
         """The node stays, so that its result keeps its name and readers."""
         self.node.op_type = operator
         self.node.attributes.clear()

@@ -128,6 +128,13 @@ RAISED = {
     "reduce": (11, lambda n, x: n.op("Squeeze", n.mean(x, -1), axes=[-1])),
     "split": (11, lambda n, x: (n.op("Split", x, axis=3), n.outputs(2))[1][1]),
     "dropout": (9, lambda n, x: n.op("Dropout", x, ratio=0.2)),
+    "listed split": (11, lambda n, x: (n.op("Split", x, axis=3, split=[1, 3]), n.outputs(2))[1][1]),
+    "hardmax": (11, lambda n, x: n.op("Hardmax", x, axis=2)),
+    "scatter": (
+        9,
+        lambda n, x: n.op("Scatter", x, n.const([[[[1]]]], np.int64), n.normal(1, 1, 1, 1)),
+    ),
+    "regions": (10, lambda n, x: n.op("RoiAlign", x, n.const([[0, 0, 2, 3]]), n.ints(1))),
 }
 
 
@@ -135,6 +142,34 @@ RAISED = {
 @table("case", RAISED)
 def test_a_node_keeps_its_meaning_at_a_later_opset(case, target):
     converted(case[0], target, case[1])
+
+
+LATER = {
+    "grid": lambda n, x: n.op("GridSample", x, n.normal(2, 3, 3, 2), mode="bicubic"),
+    "default grid": lambda n, x: n.op("GridSample", x, n.normal(2, 3, 3, 2)),
+    "fourier": lambda n, x: n.op("DFT", n.op("Reshape", x, n.ints(2, 3, 10, 2))),
+}
+
+
+@table("build", LATER)
+def test_a_recent_node_keeps_its_meaning(build):
+    converted(17, 21, build)
+
+
+def test_a_softmax_of_unknown_type_and_rank_keeps_its_meaning():
+    def build(n, x):
+        y = n.op("Softmax", n.op("Gelu", x, domain="com.microsoft"))
+        return n.op("Reshape", n.op("Add", x, y), n.ints(120))
+
+    n = Net(opset=11)
+    model = n.model([n.op("Relu", x := n.input(2, 3, 5, 4))])
+    model.graph.output.add(name=build(n, x))
+    model.graph.ClearField("node")
+    model.graph.node.extend(n.nodes)
+    model.graph.initializer.extend(n.initializers)
+    model.opset_import.add(domain="com.microsoft", version=1)
+    result = ORT.verbs.lower(model, opset=17).model
+    assert error(ORT.run(model, n.feeds), ORT.run(result, n.feeds)) <= 1e-6
 
 
 def test_weights_of_the_oldest_files_do_not_become_inputs():
