@@ -6,6 +6,7 @@ python -m benchmarks.quantized [MODEL ...]. It measures accuracy alone, so the m
 import logging
 import sys
 import tempfile
+from contextlib import redirect_stdout
 from functools import partial
 from pathlib import Path
 from pydoc_data.topics import topics
@@ -138,7 +139,8 @@ def on_openvino(path, optimized, calibration, feeds):
 
     nncf.disable_logging()
     model = ov_normplugin.optimize(path).model if optimized else openvino.Core().read_model(path)
-    model = nncf.quantize(model, nncf.Dataset(calibration), subset_size=len(calibration))
+    with redirect_stdout(sys.stderr):  # Its progress bars would break the table.
+        model = nncf.quantize(model, nncf.Dataset(calibration), subset_size=len(calibration))
     run = openvino.compile_model(model, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
     return [run(each)[0][0] for each in feeds]
 
