@@ -91,8 +91,8 @@ def test_a_scaler_is_extracted(runtime, dtype, tmp_path):
 
 def test_no_second_scaler_is_baked_in_silence(runtime, tmp_path):
     onnx.save(table_through(lambda n, x: layer(n, scaler(n, x)))[0], tmp_path / "in.onnx")
-    result = runtime.verbs.bake(tmp_path / "in.onnx", Normalization(MEAN, STD))
-    assert "already" in str(result.report)
+    with pytest.warns(Warning, match="already starts with a normalization"):
+        runtime.verbs.bake(tmp_path / "in.onnx", Normalization(MEAN, STD))
 
 
 @pytest.mark.filterwarnings("ignore:Stochastic Optimizer")
