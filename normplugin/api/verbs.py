@@ -224,10 +224,21 @@ class Verbs(Generic[ModelT]):
         else:
             first = original._document if isinstance(original, Result) else self._load(original)
         second = other._document if isinstance(other, Result) else self._load(other)
-        # What was extracted is the caller's to apply, so it is applied here too.
-        gone, kept = other._taken if isinstance(other, Result) else Record(), second.record.inputs
-        taken = Record({n: each for n, each in gone.inputs.items() if n not in kept}, gone.outputs)
+        taken = _owed(other._taken, first, second) if isinstance(other, Result) else None
         # As on the command line: our own rewrite of this model is held to its tolerance.
         is_same = first.path == second.path if first.path else first.source is second.source
         is_ours = is_same and isinstance(other, Result) and not isinstance(original, Result)
         return verify(first, second, sizes, given, taken, tolerance, is_ours, budget)
+
+
+def _owed(taken: Record, original: Document[Any], bare: Document[Any]) -> Record:
+    """What was extracted is the caller's to apply, unless the original was never baked with it."""
+    inputs, outputs = original.record.inputs.values(), original.record.outputs.values()
+    return Record(
+        {
+            name: each
+            for name, each in taken.inputs.items()
+            if name not in bare.record.inputs and (each in inputs or not each.is_baked)
+        },
+        {name: each for name, each in taken.outputs.items() if each in outputs},
+    )

@@ -18,11 +18,12 @@ from normplugin.pipeline.pipeline import Pipeline
 from normplugin.pipeline.ranges import with_range
 from normplugin.pipeline.spec import Spec
 from normplugin.pipeline.steps import ConvertType, Denormalize, Normalize
+from normplugin.pipeline.steps.clip import clipped_from
 from normplugin.pipeline.walking import FRAMING, MAX_CHANNELS, Walk
 from normplugin.rules import movement
 
 # How many forks are followed in a row, and how many nodes back from an output.
-_FORKS, _REACH = 3, 8
+_FORKS, _REACH = 3, 16
 # Where one of these reads an input, the network has begun.
 _NETWORK = (
     *(ops.Linear, ops.Product, ops.Activation, ops.HardSigmoid, ops.Clip, ops.Pool),
@@ -145,22 +146,17 @@ def _end_at(node: Node[Any], x: Value) -> Refusal | Unknown | None:
 
 def find_denormalization(y: Value) -> Denormalize | None:
     """The scale and shift that a model ends in, before it only clips, rounds and rearranges."""
-    for _ in range(_REACH):
-        node = y.producer
-        if node is None or y.fixed:
-            return None
-        if isinstance(node.op, Affine):
-            break
-        is_rounding = node.op in (ops.Elementwise("round"), ops.Elementwise("floor"))
-        is_bounded = isinstance(node.op, ops.Clip) and np.isfinite(node.op.high - node.op.low)
-        if not (is_rounding or is_bounded or isinstance(node.op, (ops.Cast, *movement.VIEWS))):
-            return None
-        y = node.input
     total = Affine()
     for _ in range(_REACH):
-        if (node := y.producer) and isinstance(node.op, Affine) and node.op.epsilon is None:
+        if (node := y.producer) is None or y.fixed:
+            break
+        is_rounding = node.op in (ops.Elementwise("round"), ops.Elementwise("floor"))
+        if isinstance(node.op, Affine) and node.op.epsilon is None:  # A BatchNorm is the network's.
             total = node.op.then(total).compact()
-        elif not (node and isinstance(node.op, ops.Clip | ops.Cast) and total.scales):
+        elif source := clipped_from(y):
+            y = source
+            continue
+        elif not (is_rounding or isinstance(node.op, (ops.Cast, *movement.VIEWS))) or total.axes:
             break
         y = node.input
     if len(total.axes) > 1 or not total.scale.all() or _is_identity(total):

@@ -205,12 +205,13 @@ class Pipeline:
     def write(self, x: Term, others: Mapping[str, Value]) -> Term:
         """The steps that follow ``framing``, in a graph."""
         # The Cast comes first, as some targets allow bytes only as a model's input.
-        x = x.cast(self.behind_framing._working_type())
+        x = x.cast(self.behind_framing.working_type)
         for step, spec in self.on_tensors():
             x = step.write(x, spec, others)
         return x.cast(dtype_named(self.end.dtype))
 
-    def _working_type(self) -> DType:
+    @property
+    def working_type(self) -> DType:
         """The network's own, unless that is too narrow for values that are not normalized."""
         own = dtype_named(self.inner.dtype)
         if own.itemsize != 2:

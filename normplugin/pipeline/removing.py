@@ -6,13 +6,13 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 from itertools import takewhile
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 
 from normplugin.base.errors import NormpluginError
 from normplugin.graph import ops
-from normplugin.graph.nodes import Graph, Value
+from normplugin.graph.nodes import Graph, Node, Value
 from normplugin.graph.ops import Affine
 from normplugin.graph.patch import KnownShape, NewOutput, apply
 from normplugin.graph.rounding import compose
@@ -147,9 +147,9 @@ def remove_from_output(
 ) -> Value:
     """Steps come off the end while they can be found, and the others get their inverse."""
     y, owed = output, list[tuple[TensorStep, Spec]]()
+    while (node := y.producer) and node.inputs and _only_copies(node, pipeline):
+        y = node.input
     for step, spec in reversed(pipeline.on_tensors()):
-        while not owed and (copy := y.produced_by(ops.Identity)):
-            y = copy.input
         if not owed and (source := step.source_of(y, spec)):
             y = source
         else:
@@ -161,6 +161,13 @@ def remove_from_output(
     order = pipeline.outer.order_to(pipeline.inner)
     check(apply(graph, NewOutput(output, result.value, order, is_free)))
     return result.value
+
+
+def _only_copies(node: Node[Any], pipeline: Pipeline) -> bool:
+    """The last Cast, from the type in which the steps work, counts too."""
+    is_last = is_float(node.output.dtype) and node.input.dtype == pipeline.working_type
+    is_ours = isinstance(node.op, ops.Cast) and is_last and node.input.dtype != node.output.dtype
+    return is_ours or isinstance(node.op, ops.Identity)
 
 
 def one_scale(pipeline: Pipeline) -> Pipeline:

@@ -2,14 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from normplugin.adapter.document import Document, Feeds, Runner
 from normplugin.base.errors import NormpluginError
-from normplugin.graph.tensors import FLOAT_NAMES, Array, dtype_name, dtype_named, is_float
+from normplugin.graph.tensors import (
+    FLOAT_NAMES,
+    Array,
+    DType,
+    dtype_name,
+    dtype_named,
+    is_float,
+    precision,
+)
 from normplugin.inputs.geometry import geometry_of
 from normplugin.inputs.normalization import format_of
 from normplugin.pipeline.matching import Matched, match
@@ -46,30 +54,33 @@ class Side:
         return adapted
 
     def finish(self, outputs: dict[str, Any]) -> dict[str, Any]:
-        """This model's outputs as the caller gets them, but as floats where they are rounded."""
+        """This model's outputs as the caller gets them, but in f32 where they change their type."""
         finished = dict(outputs)
         for name, pipeline in (self.pending.outputs | self.at_outputs.baked).items():
             if (y := outputs.get(name)) is not None:
                 y = pipeline.exactly(y) if name in self.pending.outputs else y
-                own = dtype_named(pipeline.outer.dtype)
-                finished[name] = y.astype(own if is_float(own) else np.float32)
+                is_same = pipeline.outer.dtype == pipeline.inner.dtype
+                finished[name] = y.astype(dtype_named(pipeline.inner.dtype if is_same else "f32"))
         return finished
 
     def through(self, run: Runner) -> Runner:
         """From a raw sample to the caller's outputs."""
         return lambda feeds: self.finish(run(self.adapt(feeds)))
 
-    def rounds(self, name: str) -> bool:
+    def rounds_to(self, name: str) -> list[DType]:
+        """The type to which baked steps narrow an output, if they do."""
         pipeline = self.at_outputs.baked.get(name)
-        return bool(pipeline and pipeline.outer.dtype not in FLOAT_NAMES)
+        narrows = pipeline and pipeline.outer.dtype not in (pipeline.inner.dtype, "f32")
+        return [dtype_named(pipeline.outer.dtype)] if pipeline and narrows else []
 
 
-def without_rounding(got: Any, want: Any, roundings: int) -> Any:
+def without_rounding(got: Any, want: Any, roundings: Sequence[DType]) -> Any:
     """Takes from ``got`` as much of its difference as the rounding of one or both explains."""
     if not roundings or np.shape(got) != np.shape(want):
         return got
-    slack = 0.5 if roundings == 1 else float(np.mean(got != want) <= _TIES)
-    return got - np.nan_to_num(got - want).clip(-slack, slack)
+    step = np.abs(want) * precision(roundings[0]) if is_float(roundings[0]) else 1
+    slack = step * (float(np.mean(got != want) <= _TIES) if roundings[1:] else 0.5)
+    return (got - np.nan_to_num(got - want).clip(-slack, slack)).astype(got.dtype)
 
 
 def pair_up(original: Side, rewritten: Side, taken: Record | None = None) -> Side:

@@ -222,8 +222,7 @@ class _Comparison:
         declared = dict(zip(expected, self._original.graphs[0].outputs, strict=False))
         for name, want in expected.items():
             got = _retyped(actual[name], want) if self._terms.converted else actual[name]
-            roundings = self._original.rounds(name) + self._other.rounds(name)
-            got, y = without_rounding(got, want, roundings), declared.get(name)
+            got, y = self._unrounded(name, got, want), declared.get(name)
             output = self._outputs.setdefault(name, Output(fixed=bool(y and y.fixed)))
             responds, is_free = output.status is Status.MATCH, not y or count(y.shape) is None
             evidence = Evidence(want, got, responds=responds, has_free_sizes=is_free)
@@ -237,6 +236,10 @@ class _Comparison:
                 same, rows = distance.top1(want, got)
                 output.same_winners, output.rows = output.same_winners + same, output.rows + rows
                 output.cosines += [c] if (c := distance.cosine(want, got)) is not None else []
+
+    def _unrounded(self, name: str, got: Any, want: Any) -> Any:
+        roundings = self._original.rounds_to(name) + self._other.rounds_to(name)
+        return without_rounding(got, want, roundings)
 
     def _attempt(self, run: Callable[[], Outputs]) -> Outputs:
         """Evidence that cannot be had excuses nothing."""
@@ -262,6 +265,9 @@ class _Comparison:
         def consider(*kinds: str) -> Finding:
             nonlocal evidence
             found = {kind: sources[kind]()[name] for kind in kinds if name in sources[kind]()}
+            if "actual_varied" in found:
+                varied = found["actual_varied"], found.get("varied")
+                found["actual_varied"] = self._unrounded(name, *varied)
             evidence = replace(evidence, **found)
             return judge(evidence, limits)
 

@@ -110,3 +110,19 @@ def refused(folder, *arguments):
     assert contents(folder) == before
     assert "Traceback" not in outcome.err
     return outcome.err
+
+
+def copying(*shape, **metadata):
+    """Returns its input "x" as "y", so that baked steps can be read off."""
+    net = Net()
+    net.op("Identity", net.feed(np.zeros(1), shape, "x"))
+    net.nodes[-1].output[0] = "y"
+    onnx.helper.set_model_props(model := net.model(["y"]), metadata)
+    return model
+
+
+def baked_by_flags(runtime, folder, proto, flags, checked=False):
+    """The file that the command writes, and what it prints."""
+    out = folder / f"out{runtime.suffix}"
+    words = [*flags.split(), "--strict" if checked else "--no-verify"]
+    return str(out), command("bake", saved(proto, folder / "in.onnx"), "-o", out, *words).out

@@ -13,6 +13,7 @@ from normplugin.graph.tensors import Array, dtype_named, is_float
 from normplugin.graph.terms import Term
 from normplugin.pipeline.spec import Spec
 from normplugin.pipeline.steps.base import TensorStep
+from normplugin.pipeline.steps.clip import clipped_from
 
 
 @dataclass(frozen=True)
@@ -50,11 +51,9 @@ class ConvertType(TensorStep):
     def source_of(self, y: Value, spec: Spec) -> Value | None:
         if self.bounds is None:
             return y
-        for kind in (ops.Cast, ops.Elementwise, ops.Clip):
-            if (node := y.produced_by(kind)) is None:
-                return None
-            y = node.input
-        return y
+        cast = y.produced_by(ops.Cast)
+        rounding = cast.input.produced_by(ops.Elementwise) if cast else None
+        return clipped_from(rounding.input) if rounding else None
 
     def __str__(self) -> str:
         return "round into {}..{}".format(*self.bounds) if self.bounds else ""

@@ -49,22 +49,25 @@ class Clamp(TensorStep):
         return raised.apply(ops.Elementwise("min"), spec.per_channel(self.high))
 
     def result_after(self, x: Value) -> Trace | None:
-        node = first_after(x, lambda node: self._ends_in(node.op))
+        node = first_after(x, lambda node: bool(node.outputs and clipped_from(node.output)))
         return Trace(node.output, ops.Affine()) if node else None
 
     def source_of(self, y: Value, spec: Spec) -> Value | None:
-        if not (y.producer and self._ends_in(y.producer.op)):
-            return None
-        raised = y.producer.input.produced_by(ops.Elementwise)
-        return y.producer.input if self.channels == 1 else raised.input if raised else None
-
-    def _ends_in(self, op: ops.Op) -> bool:
-        if self.channels > 1:
-            return op == ops.Elementwise("min")
-        bounds = (op.low, op.high) if isinstance(op, ops.Clip) else np.nan
-        return np.allclose(bounds, self.low + self.high, 1e-2)  # It may since have been halved.
+        return clipped_from(y)
 
     def __str__(self) -> str:
         if self.channels == 1:
             return f"clip to {listed(self.low)}..{listed(self.high)}"
         return f"clip from [{listed(self.low)}] to [{listed(self.high)}]"
+
+
+def clipped_from(y: Value) -> Value | None:
+    """What y is a clip of. An importer may spell that as a maximum and a minimum."""
+    if clip := y.produced_by(ops.Clip):
+        return clip.input if np.isfinite(clip.op.high - clip.op.low) else None
+    for kind in ("min", "max"):
+        node = y.produced_by(ops.Elementwise)
+        if not (node and node.op.kind == kind and node.inputs[1].fixed):
+            return None
+        y = node.input
+    return y
