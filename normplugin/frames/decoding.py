@@ -11,7 +11,7 @@ import numpy as np
 from normplugin.frames.image import Image, Span
 from normplugin.graph.tensors import F32
 from normplugin.pixels import colours, operators
-from normplugin.pixels.emitting import Tensor, concatenate, to_levels
+from normplugin.pixels.emitting import Tensor, concatenate, floor, to_levels
 
 Decoder: TypeAlias = Callable[["Yuv", Span, Span], Image]
 _MIXING = "dc,ncp->ndp"
@@ -60,14 +60,20 @@ def by_arithmetic(yuv: Yuv, rows: Span, columns: Span) -> Image:
     else:
         chroma = chroma.reshape(0, -1, 2).transpose(0, 2, 1)
     shares, unit = matrix.chroma[:: -1 if yuv.format.name == "nv21" else 1].T, yuv.format.unit
-    # Both terms are centred first, which keeps them small where floats are narrow.
+    # Centred, the colours stay small where floats are narrow. They are subtracted, as a
+    # quantizer would take an Add. All that is constant goes with them, as they are the fewest.
     less = (chroma.astype(F32) - 128).weighted(-shares, _MIXING)
+    less = less + (matrix.black * matrix.gain - 0.5)
     less = less.reshape(0, 3, height // unit[0], width // 2).then(operators.Repetition(*unit))
     bright = luma.reshape(0, 1, height, width).astype(F32)
-    bright = (bright - matrix.black).clip(0, 255) * matrix.gain if matrix.black else bright
-    # The cast to bytes rounds down, which spares two passes where each operator makes one.
-    rgb = (bright + 0.5 - less).clip(0, 255) if luma.sheet.shielded else to_levels(bright - less)
-    return Image(rgb.astype(luma.dtype), height, width, 3, True, is_planar=True)
+    bright = bright.clip(matrix.black, 255) * matrix.gain if matrix.black else bright
+    if luma.sheet.shielded:
+        # A quantizer's own inference of shapes gives up unless it sees that these sizes agree.
+        sizes = bright.shape
+        less = less.reshape(sizes.cut({0: (0, 1)}), 3, sizes.cut({0: (2, 4)}))
+    # Where each operator makes a pass of its own, rounding down is left to the cast to bytes.
+    rgb = bright - less if luma.sheet.shielded else floor(bright - less)
+    return Image(rgb.clip(0, 255).astype(luma.dtype), height, width, 3, True, is_planar=True)
 
 
 def by_operator(yuv: Yuv, rows: Span, columns: Span) -> Image:

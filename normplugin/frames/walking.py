@@ -18,13 +18,13 @@ from normplugin.graph.terms import Term
 from normplugin.pipeline.framing import Framing
 from normplugin.pipeline.marks import END_MARK
 from normplugin.pipeline.steps import Crop, Pad, Resize, fixed_sizes, sizes_after
-from normplugin.pixels.emitting import U8, Sheet, Tensor, Values
+from normplugin.pixels.emitting import U8, Sheet, Tensor
 from normplugin.pixels.filters import FILTERS
 from normplugin.pixels.operators import Guard
 from normplugin.pixels.sizes import LARGEST
 
-# From a picture, the bands down and across, and the result's width for a usual frame.
-Resampler: TypeAlias = Callable[[Picture, Band, Band, int], Image]
+# From a picture and the bands down and across.
+Resampler: TypeAlias = Callable[[Picture, Band, Band], Image]
 _USUAL_FRAME = (1080, 1920)
 _NO_FRAME = Guard("cannot_reshape_a_frame_whose_size_is_empty_or_impossible")
 
@@ -92,37 +92,43 @@ def _checked_size(x: Tensor, op: Framing) -> Span:
 
 
 def _through(picture: Picture, op: Framing, resample: Resampler) -> Image:
-    steps = op.steps
-
-    def sizes(at: int, height: Values, width: Values) -> Span:
-        """Sizes that are the same for every frame are constants, and keep the network static."""
-        fixed, computed = fixed_sizes(steps[: at + 1]), steps[at].sizes(height, width)
-        return fixed[0] or computed[0], fixed[1] or computed[1]
-
-    at = 0
+    steps, at = op.steps, 0
     while at < len(steps):
-        step, size = steps[at], sizes(at, *picture.size)
-        at += 1
+        step, size = steps[at], _size_after(op, at, picture.size)
         if isinstance(step, Pad):
             picture = _pad(all_of(picture), step, size, op.channels)
         elif isinstance(step, Crop):
             picture = crop(picture, step.corner(*picture.size), size)
-        elif isinstance(step, Resize):
-            corner: Span = (0, 0)
-            kept = size
-            if at < len(steps) and isinstance(following := steps[at], Crop):
-                # What the crop would drop is never computed.
-                corner, kept = following.corner(*size), sizes(at, *size)
-                at += 1
-            if known_equal(picture.size, size):
-                picture = crop(picture, corner, kept)
-                continue
-            kind, is_whole = FILTERS[step.filter], known_equal(kept, size)
-            axes = zip(picture.size, step.size.ratios(*picture.size), corner, kept, strict=True)
-            down, across = (Band(kind, n, *ratio, *part, is_whole) for n, ratio, *part in axes)
-            usual = sizes_after(steps[:at], *op.frame or _USUAL_FRAME)[1]
-            picture = (resample if kind.reach else nearest.resample)(picture, down, across, usual)
+        elif isinstance(step, Resize) and not known_equal(picture.size, size):
+            down, across, at = _bands(op, at, step, picture.size)
+            picture = (resample if down.filter.reach else nearest.resample)(picture, down, across)
+        at += 1
     return all_of(picture)
+
+
+def _size_after(op: Framing, at: int, before: Span) -> Span:
+    """Sizes that are the same for every frame are constants, and keep the network static."""
+    fixed, computed = fixed_sizes(op.steps[: at + 1]), op.steps[at].sizes(*before)
+    return fixed[0] or computed[0], fixed[1] or computed[1]
+
+
+def _bands(op: Framing, at: int, step: Resize, before: Span) -> tuple[Band, Band, int]:
+    """With the last step that they stand for: what a crop would drop is never computed."""
+    kept = size = _size_after(op, at, before)
+    corner: Span = (0, 0)
+    usual = [sizes_after(op.steps[:end], *op.frame or _USUAL_FRAME) for end in (at, at + 1, at + 2)]
+    if isinstance(following := next(iter(op.steps[at + 1 :]), None), Crop):
+        at += 1
+        corner, kept = following.corner(*size), _size_after(op, at, size)
+    else:
+        usual[2] = usual[1]
+    kind, is_whole = FILTERS[step.filter], known_equal(kept, size)
+    axes = zip(before, step.size.ratios(*before), corner, kept, *usual, strict=True)
+    down, across = (
+        Band(kind, extent, *ratio, first, count, is_whole, source * part // target, part)
+        for extent, ratio, first, count, source, target, part in axes
+    )
+    return down, across, at
 
 
 def _pad(image: Image, step: Pad, size: Span, channels: int) -> Image:

@@ -135,12 +135,16 @@ class Tensor:
         amounts = map(self.sheet.vector, (before, after))
         return self.then(operators.Border(), *amounts, self.sheet.tensor(value, self.dtype))
 
+    @property
+    def shape(self) -> Tensor:
+        return self.sheet.apply(ops.ShapeOf(), [self], I64)
+
     def size(self, axis: int) -> Tensor:
         """The running sum of one number changes nothing, but shape inference cannot follow it.
 
         A runtime that tries to bound all our arithmetic takes ten seconds to load the model.
         """
-        return self.sheet.apply(ops.ShapeOf(), [self], I64).take([axis], 0).cumsum(0)
+        return self.shape.take([axis], 0).cumsum(0)
 
     def reshape(self, *sizes: Values) -> Tensor:
         return self.then(ops.Reshape(), self.sheet.vector(sizes))
@@ -161,6 +165,14 @@ def arange(count: Values) -> Values:
     if not isinstance(count, Tensor):
         return np.arange(count)
     return count.sheet.tensor(0).then(ops.Range(), count.take(0, 0), count.sheet.tensor(1))
+
+
+def item(vector: Values, at: int) -> Values:
+    return vector.take([at], 0) if isinstance(vector, Tensor) else int(vector[at])
+
+
+def between(x: Values, start: Values, stop: Values) -> Values:
+    return x.cut({0: (start, stop)}) if isinstance(x, Tensor) else x[start:stop]
 
 
 def floats(whole: Values) -> Values:

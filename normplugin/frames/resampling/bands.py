@@ -11,7 +11,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from normplugin.pixels.emitting import Values, arange, floats, maximum, minimum, whole
+from normplugin.pixels.emitting import U8, Values, arange, floats, maximum, minimum, whole
 from normplugin.pixels.filters import Filter
 
 # Weights on their way to bytes are whole numbers that add up to this. Products fit 32 bits.
@@ -25,6 +25,7 @@ class Band:
     """Resamples ``extent`` pixels so that every ``source`` of them become ``target``.
 
     Of the result, ``count`` from ``first`` on are kept. With ``is_whole`` that is all of it.
+    For a usual frame, ``usual_read`` pixels give ``usual_count``. These two only tune the speed.
     """
 
     filter: Filter
@@ -34,23 +35,28 @@ class Band:
     first: Values
     count: Values
     is_whole: bool
+    usual_read: int
+    usual_count: int
     block: Values = 8
     fixed_blocks: int | None = None
     # How often each source pixel is read. Its copies share its weight.
     copies: Values = 1
+    # The blocks are shared among so many slabs, none of which may be empty.
+    slabs: int = 1
 
     def for_bytes(self) -> Band:
-        """A weight near 1 leaves a byte too coarse for a cubic, so it is spread over two."""
-        if self.filter.reach == 1:
+        """A weight near 1 leaves a byte too coarse for a wide filter, so it is spread over more."""
+        if (most := 2 ** (self.filter.reach - 1)) == 1:
             return self
-        return replace(self, copies=1 + minimum(2 * self.target // self.source, 1))
+        return replace(self, copies=1 + minimum(most * self.target // self.source, most - 1))
 
     def in_blocks(self, blocks: int) -> Band:
         return replace(self, block=(self.count + (blocks - 1)) // blocks, fixed_blocks=blocks)
 
     @property
     def blocks(self) -> Values:
-        return self.fixed_blocks or (self.count + (self.block - 1)) // self.block
+        needed = (self.count + (self.block - 1)) // self.block
+        return self.fixed_blocks or (maximum(needed, self.slabs) if self.slabs > 1 else needed)
 
     @property
     def span(self) -> tuple[Values, Values]:
@@ -120,7 +126,7 @@ class Band:
         # Runtimes divide negative numbers differently, so the sums are raised by their total.
         ends = sums + total, sums + total - fine
         after, before = ((each * one + total // 2) // total for each in ends)
-        return after - before + zero, zero, one
+        return (after - before + zero).astype(U8), zero.astype(U8), one
 
     def neighbours(self) -> tuple[Values, Values, Values]:
         """For a line between two pixels: their indices, and the weight of the second."""

@@ -6,7 +6,7 @@ from normplugin.frames.image import Image, Picture, all_of
 from normplugin.frames.resampling.bands import Band
 
 
-def resample(picture: Picture, down: Band, across: Band, _: int) -> Image:
+def resample(picture: Picture, down: Band, across: Band) -> Image:
     image = all_of(picture)
     x = image.pixels
     for axis, band in enumerate((down, across), image.rows_axis):

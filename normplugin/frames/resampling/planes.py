@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from normplugin.frames.image import Image, Picture, all_of, crop, known_equal
 from normplugin.frames.resampling.bands import Band
-from normplugin.graph import ops
-from normplugin.pixels.emitting import I64, Tensor, concatenate, to_levels
+from normplugin.pixels.emitting import Tensor, to_levels
 from normplugin.pixels.operators import Interpolation
 
 
-def resample(picture: Picture, down: Band, across: Band, _: int) -> Image:
+def resample(picture: Picture, down: Band, across: Band) -> Image:
     kind = down.filter
     # The operator has OpenCV's filters, but several runtimes lack its cubic.
     is_exact = not kind.pillow and known_equal((down.source, across.source), picture.size)
@@ -29,8 +28,7 @@ def _times_matrix(x: Tensor, band: Band) -> Tensor:
 
 def _by_operator(image: Image, down: Band, across: Band) -> Image:
     x, size = image.pixels, (down.target, across.target)
-    kept = x.sheet.apply(ops.ShapeOf(), [x], I64).cut({0: (0, 2)})
-    shape = concatenate([kept, x.sheet.vector(size)], 0)
+    shape = x.sheet.vector([x.shape.cut({0: (0, 2)}), *size])
     y = x.then(Interpolation("linear" if down.filter.reach == 1 else "cubic"), shape)
     image = crop(image.holding(y, size), (down.first, across.first), (down.count, across.count))
     return image.holding(to_levels(image.pixels), image.size) if image.levels else image

@@ -8,29 +8,41 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+import numpy as np
+
 from normplugin.frames.image import Image, Picture, known_equal
 from normplugin.frames.resampling.bands import Band
-from normplugin.pixels.emitting import I32, U8, Tensor, to_levels
+from normplugin.pixels.emitting import I32, U8, Tensor, between, concatenate, item, to_levels
 from normplugin.pixels.operators import ByteProduct
 
 # Bytes are multiplied fastest in four rows.
 _SHORT_BLOCK = 4
+# The sums that fit the cache, and as many slabs as are worth their nodes.
+_SLAB_SIZE, _MOST_SLABS = 90_000, 16
 
 
-def resample(picture: Picture, down: Band, across: Band, _: int) -> Image:
+def resample(picture: Picture, down: Band, across: Band) -> Image:
     kind, image = down.filter, picture.window(down.span, across.span)
-    # Bytes are too coarse for the six weights of Lanczos. And OpenCV does not clip between its
-    # passes, which matters if a filter can overshoot.
-    in_bytes = kind.reach <= (2 if kind.pillow else 1) and image.pixels.dtype == U8
-    # Going down first is far cheaper, as rows lie together in memory. But Pillow goes across
-    # first, and the order shows where it clips an overshoot between its passes.
-    if kind.pillow and image.levels and not (in_bytes and kind.reach == 1):
-        if in_bytes:
-            down, across = down.for_bytes(), across.for_bytes()
-        return _down(_across(image, across, in_bytes, True), down, in_bytes, True)
-    if in_bytes:
+    # OpenCV does not clip between its passes, which matters if a filter can overshoot.
+    in_bytes = (kind.pillow or kind.reach == 1) and image.pixels.dtype == U8
+    if in_bytes and kind.reach == 1:
+        # Going down first is far cheaper, as rows lie together in memory. Without an overshoot
+        # to clip, the order changes no more than the rounding of the weights does.
         down, across = (replace(band, block=_SHORT_BLOCK) for band in (down, across))
-    return _across(_down(image, down, in_bytes, False), across, in_bytes, image.levels)
+        image = _down(image, _in_slabs(down, across.usual_read, image), True, True)
+        return _across(image, _in_slabs(across, down.usual_count, image), True, True)
+    if in_bytes:
+        down = _in_slabs(down.for_bytes(), across.usual_count, image)
+        across = _in_slabs(across.for_bytes(), down.usual_read, image)
+    if kind.pillow and image.levels:
+        return _down(_across(image, across, in_bytes, True), down, in_bytes, True)
+    return _across(_down(image, down, False, False), across, False, image.levels)
+
+
+def _in_slabs(band: Band, other_side: int, image: Image) -> Band:
+    """The sums take four passes to become bytes, and so they should stay in the cache."""
+    needed = band.usual_count * other_side * image.channels // _SLAB_SIZE
+    return replace(band, slabs=max(min(needed, band.usual_count // band.block, _MOST_SLABS), 1))
 
 
 def _down(image: Image, band: Band, in_bytes: bool, rounds: bool) -> Image:
@@ -55,19 +67,24 @@ def _across(image: Image, band: Band, in_bytes: bool, rounds: bool) -> Image:
 def _rows(x: Tensor, leading: tuple[int, ...], band: Band, in_bytes: bool, rounds: bool) -> Tensor:
     """[*leading, the band's span, length] to [*leading, its count, length]."""
     axis, rows = len(leading), band.blocks * band.block
-    blocks = x.take(band.taps, axis)
     if in_bytes:
-        y = _times_bytes(blocks, band)
+        y = _times_bytes(x, axis, band)
     else:
-        y = blocks.weighted(band.weights, "brk,{0}bkw->{0}brw".format("nc"[:axis]))
+        y = x.take(band.taps, axis).weighted(band.weights, "brk,{0}bkw->{0}brw".format("nc"[:axis]))
         y = to_levels(y) if rounds else y
     y = y.reshape(*leading, rows, -1)
     return y if known_equal([rows], [band.count]) else y.cut({axis: (0, band.count)})
 
 
-def _times_bytes(blocks: Tensor, band: Band) -> Tensor:
-    *parts, one = band.byte_weights()
-    weights, zero = (blocks.sheet.tensor(part, U8).astype(U8) for part in parts)
-    sums = blocks.sheet.apply(ByteProduct(), [weights, blocks, zero], I32)
-    levels: Tensor = (sums + one // 2) // one
-    return (levels.clip(0, 255) if band.filter.reach > 1 else levels).astype(U8)
+def _times_bytes(x: Tensor, axis: int, band: Band) -> Tensor:
+    weights, zero, one = band.byte_weights()
+    ends, slabs = band.blocks * np.arange(band.slabs + 1) // band.slabs, []
+    for at in range(band.slabs):
+        part, taps = (
+            between(each, item(ends, at), item(ends, at + 1)) if band.slabs > 1 else each
+            for each in (weights, band.taps)
+        )
+        operands = [x.sheet.tensor(each, U8) for each in (part, x.take(taps, axis), zero)]
+        levels: Tensor = (x.sheet.apply(ByteProduct(), operands, I32) + one // 2) // one
+        slabs.append((levels.clip(0, 255) if band.filter.reach > 1 else levels).astype(U8))
+    return concatenate(slabs, axis)

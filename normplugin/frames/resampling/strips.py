@@ -8,23 +8,23 @@ from normplugin.frames.image import Image, Picture, Span, all_of
 from normplugin.frames.resampling import rows
 from normplugin.frames.resampling.bands import Band
 from normplugin.graph.tensors import F32
-from normplugin.pixels.emitting import Tensor, Values, arange, concatenate, to_levels
+from normplugin.pixels.emitting import arange, concatenate, item, to_levels
 
 # Two vector registers of floats, and as many strips as are worth their nodes.
 _STRIP_WIDTH, _MOST_STRIPS = 32, 21
 
 
-def resample(picture: Picture, down: Band, across: Band, usual_width: int) -> Image:
+def resample(picture: Picture, down: Band, across: Band) -> Image:
     if down.filter.pillow:
-        return _in_strips(picture.window(down.span, across.span), down, across, usual_width)
+        return _in_strips(picture.window(down.span, across.span), down, across)
     if down.filter.reach == 1:
         return _from_corners(all_of(picture), down, across)
-    return rows.resample(picture, down, across, usual_width)
+    return rows.resample(picture, down, across)
 
 
-def _in_strips(image: Image, down: Band, across: Band, usual_width: int) -> Image:
+def _in_strips(image: Image, down: Band, across: Band) -> Image:
     """Takes upright strips across and then down, as Pillow does, while they are in the cache."""
-    across = across.in_blocks(min(-(-usual_width // _STRIP_WIDTH), _MOST_STRIPS))
+    across = across.in_blocks(min(-(-across.usual_count // _STRIP_WIDTH), _MOST_STRIPS))
     x = image.planar().pixels.reshape(0, -1, image.width)
     weights, parts = across.weights.transpose(0, 2, 1), []
     for at, span in enumerate(_spans(across)):
@@ -42,11 +42,7 @@ def _spans(band: Band) -> list[Span]:
     """The source pixels that each block reads."""
     starts = band.starts.reshape(-1)
     stops = starts + band.length
-    return [(_item(starts, at), _item(stops, at)) for at in range(band.blocks)]
-
-
-def _item(vector: Values, at: int) -> Values:
-    return vector.take([at], 0) if isinstance(vector, Tensor) else int(vector[at])
+    return [(item(starts, at), item(stops, at)) for at in range(band.blocks)]
 
 
 def _from_corners(image: Image, down: Band, across: Band) -> Image:
