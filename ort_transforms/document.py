@@ -16,7 +16,7 @@ import onnx_ir as ir
 from normplugin.adapter.document import Document, Mode, Runner, told_apart
 from normplugin.base.errors import NormpluginError
 from normplugin.base.folders import Scratch
-from normplugin.base.report import counted, duty
+from normplugin.base.report import Duty, counted
 from normplugin.base.requirements import importing
 from normplugin.forms import Operators, Table
 from normplugin.graph.nodes import Graph, Value
@@ -129,7 +129,7 @@ class OnnxDocument(Document[Any]):
         self._inline(everything=True)
         self.convert(FRAMING_OPSET)
         self.notes.append(
-            duty(f"The opset went from {opset} to {FRAMING_OPSET}, which the steps need.")
+            Duty(f"The opset went from {opset} to {FRAMING_OPSET}, which the steps need.")
         )
         return True
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -20,16 +20,16 @@ class Duty(str):
     """A note on what the caller must do or check, which no summary leaves out."""
 
 
+class Detail(str):
+    """A note that a brief report leaves out."""
+
+
 class Alert(str):
     """A note that the result may be wrong for its purpose. It reaches every caller."""
 
     @property
     def message(self) -> str:
         return self.partition(": ")[2]
-
-
-def duty(text: str) -> str:
-    return Duty(text)
 
 
 def warning(text: str) -> str:
@@ -59,6 +59,21 @@ class Report:
         lines = [f"Written for {self.runtime}.", *map(printable, self.notes)]
         lines += section("Changed", self.changes) or ["No rewrite applies."]
         return "\n".join(lines + section("Left alone", self.refusals))
+
+    def brief(self, reasons: bool) -> str:
+        """Without details, with the changes as counts, and without ``reasons`` the refusals too."""
+        notes = (note for note in self.notes if not isinstance(note, Detail))
+        lines = [f"Written for {self.runtime}.", *map(printable, notes)]
+        changed = f"Changed: {_counts(self.changes)}." if self.changes else "No rewrite applies."
+        if reasons or not self.refusals:
+            return "\n".join([*lines, changed, *section("Left alone", self.refusals)])
+        left = f"Left alone: {_counts(self.refusals)}; --verbose says why."
+        return "\n".join([*lines, f"{changed} {left}"])
+
+
+def _counts(entries: list[Entry]) -> str:
+    counts = Counter(entry.what for entry in entries).most_common()
+    return printable(", ".join(f"{count} {what}" for what, count in counts))
 
 
 def section(title: str, entries: list[Entry]) -> list[str]:

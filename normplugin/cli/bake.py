@@ -160,5 +160,5 @@ def bake(
         check_size(document, lambda: open_for(model, output), budget())
     beside = neighbours.of(document.record.inputs, model, output, config, in_folder(), write_config)
     report.notes += [*notes, *sizing.overruled(config), *beside.warnings]
-    finish(document, report, output, verify, shape)
+    finish(document, report, output, verify, shape, reasons=False)
     beside.write()

@@ -8,7 +8,7 @@ from typing import Any
 
 from normplugin.base.errors import NormpluginError, check_choice
 from normplugin.base.numbers import parse_number, parse_numbers, shown
-from normplugin.base.report import duty
+from normplugin.base.report import Duty
 from normplugin.inputs.normalization import Normalization
 
 ByPort = Normalization | dict[str, Normalization]
@@ -40,7 +40,7 @@ def for_ports(
     by_name = found if isinstance(found, dict) else dict.fromkeys(names or [""], found)
     chosen = {name: each for name, each in by_name.items() if not names or name in names}
     notes = dict.fromkeys(
-        duty(f"--{key.replace('_', '-')} overrules the value from {each.origin.split(' (')[0]}.")
+        Duty(f"--{key.replace('_', '-')} overrules the value from {each.origin.split(' (')[0]}.")
         for each in chosen.values()
         for key in fields
         if each.origin and getattr(each, key) is not None

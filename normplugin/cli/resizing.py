@@ -8,7 +8,7 @@ from pathlib import Path
 
 from normplugin.base.errors import NormpluginError, check_choice
 from normplugin.base.numbers import parse_numbers, shown
-from normplugin.base.report import duty
+from normplugin.base.report import Duty
 from normplugin.inputs.fitting import Fitting
 from normplugin.inputs.geometry import USUAL_FILTERS, Geometry
 from normplugin.pipeline.steps import Resize
@@ -61,7 +61,7 @@ class ResizeFlags:
         flags = [f"--{key}" for key in ("size", "filter") if getattr(self, key) is not None]
         known = of_config(config) if config and flags else None
         return [
-            duty(f"{flag} overrules the config, which would {known}.") for flag in flags if known
+            Duty(f"{flag} overrules the config, which would {known}.") for flag in flags if known
         ]
 
     def _from_config(self, config: Path | None) -> Geometry:

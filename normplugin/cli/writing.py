@@ -28,6 +28,7 @@ Command = Callable[..., None]
 Strict = Annotated[
     bool, typer.Option("--strict", help="Write only on a match; 'not verified' exits with 3.")
 ]
+Verbose = Annotated[bool, typer.Option("--verbose", help="List every step and change, and why.")]
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,7 @@ class _Checks:
     budget: Budget
     in_folder: bool
     freeze_weights: bool
+    verbose: bool
 
 
 _checks: ContextVar[_Checks] = ContextVar("checks")
@@ -61,6 +63,7 @@ def writes(command: Command) -> Command:
         timeout: float | None,
         memory: float | None,
         freeze_weights: bool,
+        verbose: bool,
         **own: Any,
     ) -> None:
         def write(model: Path, output: Path, shape: list[str] | None) -> None:
@@ -75,7 +78,9 @@ def writes(command: Command) -> Command:
         tolerance = arguments.as_tolerance("--tolerance", tolerance)
         limits = arguments.as_budget(timeout, memory, "--")
         _checks.set(
-            _Checks(strict, tolerance, images or (), limits, model.is_dir(), freeze_weights)
+            _Checks(
+                strict, tolerance, images or (), limits, model.is_dir(), freeze_weights, verbose
+            )
         )
         guard.start()
         if model.is_dir():
@@ -92,6 +97,7 @@ def writes(command: Command) -> Command:
         timeout=(common.Timeout, None),
         memory=(common.Memory, None),
         freeze_weights=(common.Freeze, False),
+        verbose=(Verbose, False),
     )
 
 
@@ -117,8 +123,12 @@ def finish(
     shape: list[str] | None,
     taken: Record | None = None,
     out: bool = True,
+    reasons: bool = True,
 ) -> None:
-    """Report, verify and write. Without ``out``, standard output is left to the caller."""
+    """Report, verify and write. Without ``out``, standard output is left to the caller.
+
+    Without ``reasons``, only --verbose says why something was left alone.
+    """
     say = typer.echo if out or in_folder() else note
     shapes, checks = flags.parse_shapes(shape or ()), _checks.get()
 
@@ -150,7 +160,7 @@ def finish(
         notes=report.notes,
         warnings=report.warnings,
     )
-    say(str(report))
+    say(str(report) if checks.verbose else report.brief(reasons))
     document.save(output, check if verify else None, last_use=True)
     tell(written=True)
     say(printable(f"Wrote {output}"))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable
 
-from normplugin.base.report import duty, warning
+from normplugin.base.report import Detail, Duty, warning
 from normplugin.graph.nodes import Value
 from normplugin.inputs.fitting import Fitting
 from normplugin.inputs.geometry import Geometry
@@ -24,12 +24,12 @@ def summary(pipeline: Pipeline) -> str:
 def baked(name: str, pipeline: Pipeline, request: Request) -> list[str]:
     """How to use a port that is about to be baked, and what the model then does."""
     if pipeline.is_output:
-        notes: list[str] = [duty(f"Output {name!r} gives {_described(pipeline.outer)}.")]
+        notes: list[str] = [Duty(f"Output {name!r} gives {_described(pipeline.outer)}.")]
     else:
-        notes = [duty(f"Feed {name!r} {_feeding(pipeline)}.")]
-    notes.append(f"Baked into it: {pipeline}.")
+        notes = [Duty(f"Feed {name!r} {_feeding(pipeline)}.")]
+    notes.append(Detail(f"Baked into it: {pipeline}."))
     if pipeline.origin and pipeline.find(Numbers):
-        notes.append(f"The numbers come from {pipeline.origin}.")
+        notes.append(Detail(f"The numbers come from {pipeline.origin}."))
     return notes + _assumptions(name, pipeline, request)
 
 
@@ -40,10 +40,10 @@ def _assumptions(name: str, pipeline: Pipeline, request: Request) -> list[str]:
         whose = "output's" if pipeline.is_output else "model's"
         remedy = "--out-preset" if pipeline.is_output else "--model-color"
         notes.append(
-            duty(f"The {whose} colour order is assumed to be {color}; {remedy} says otherwise.")
+            Duty(f"The {whose} colour order is assumed to be {color}; {remedy} says otherwise.")
         )
     if pipeline.outer.is_yuv and not request.format.yuv:
-        notes.append(duty("The colours are taken as bt601; HD video mostly needs --yuv bt709."))
+        notes.append(Duty("The colours are taken as bt601; HD video mostly needs --yuv bt709."))
     is_usual_pad = isinstance(geometry, Fitting) and pipeline.find(Pad) and not geometry.value
     if is_usual_pad and not pipeline.outer.white:
         notes.append(
@@ -54,25 +54,25 @@ def _assumptions(name: str, pipeline: Pipeline, request: Request) -> list[str]:
         )
     cast = pipeline.find(ConvertType)
     if pipeline.is_output and cast and cast.bounds and not pipeline.changes_values:
-        notes.append(duty("Its values are rounded as they are; --out-rescale scales them first."))
+        notes.append(Duty("Its values are rounded as they are; --out-rescale scales them first."))
     if (own := pipeline.find(ZScore)) and own.mask:
-        notes.append(duty(f"Feed {own.mask!r} 0 on the padding, which the statistics leave out."))
+        notes.append(Duty(f"Feed {own.mask!r} 0 on the padding, which the statistics leave out."))
     return notes
 
 
 def left_to_do(
     pipeline: Pipeline, request: Request, owed: Geometry | None, inputs: Collection[str]
 ) -> list[str]:
-    notes: list[str] = [*map(duty, request.normalization._hints.duties)]
+    notes: list[str] = [*map(Duty, request.normalization._hints.duties)]
     if pipeline.all(Spatial):
         return notes + ([_pixel_mask(pipeline)] if "pixel_mask" in inputs else [])
     if owed:
         as_fed = Geometry(pipeline.on_pixels(owed.steps))
-        notes.append(duty(f"You must still {as_fed}; --resize config puts that into the model."))
+        notes.append(Duty(f"You must still {as_fed}; --resize config puts that into the model."))
     elif pipeline.inner.rank == 4 and pipeline.outer.color:
-        notes.append(duty("You must still resize frames as in training; --resize can do that."))
+        notes.append(Duty("You must still resize frames as in training; --resize can do that."))
         if (mean := pipeline.in_outer_units([0])).any():
-            notes.append(f"To pad with 0 after normalizing, pad what you feed with {listed(mean)}.")
+            notes.append(Detail(f"To pad with 0 after normalizing, pad with {listed(mean)}."))
     return notes
 
 
@@ -82,7 +82,7 @@ def extracted(name: str, port: Value, pipeline: Pipeline) -> list[str]:
     shape = _shape(map(port.size, range(port.rank or 0)))
     words = " ".join(filter(None, [pipeline.inner.dtype, shape, pipeline.inner.color]))
     first = f"Output {name!r} gives" if pipeline.is_output else f"Feed {name!r}"
-    notes: list[str] = [duty(f"{first} {what}: {words}."), duty(f"Now yours to do: {pipeline}.")]
+    notes: list[str] = [Duty(f"{first} {what}: {words}."), Duty(f"Now yours to do: {pipeline}.")]
     if (colour := pipeline.find(ConvertColour)) and pipeline.outer.is_yuv and colour.yuv == "bt601":
         code = f"COLOR_YUV2RGB_{colour.source.upper()}"
         notes.append(f"Decode {colour.source.upper()} as OpenCV's {code} does.")
@@ -111,8 +111,8 @@ def _shape(sizes: Iterable[int | str | None]) -> str:
 
 def _pixel_mask(pipeline: Pipeline) -> str:
     if pipeline.find(Pad):
-        return duty("Feed 'pixel_mask' Geometry.mask(height, width), which is 0 on the padding.")
-    return duty(
+        return Duty("Feed 'pixel_mask' Geometry.mask(height, width), which is 0 on the padding.")
+    return Duty(
         "Feed 'pixel_mask' ones, as nothing is padded: in the size that it declares, "
         "or else Geometry.mask(height, width)."
     )

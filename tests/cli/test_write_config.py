@@ -88,7 +88,7 @@ def test_what_no_processor_can_give_is_named(folder):
 
 def test_a_second_bake_starts_from_the_original(folder):
     bake("--config", ".", "--write-config", "--resize", "config")
-    assert "std [0.5," in bake("--config", ".", "--write-config", output="second.onnx")
+    assert "std [0.5," in bake("--config", ".", "--write-config", "--verbose", output="second.onnx")
     assert json.loads((folder / KEPT).read_text()) == VIT
     assert load_steps(folder) == load_steps(folder / KEPT)
     assert "Warning" not in bake("--config", NAME, output="third.onnx")

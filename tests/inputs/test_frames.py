@@ -67,7 +67,7 @@ def test_fitting_to_the_models_size(runtime, paths, how):
 def test_a_config_with_a_fixed_nv12_frame(runtime, paths, tmp_path):
     source = config(tmp_path, size={"height": 8, "width": 10}, resample=3)
     flags = ("--config", source, "--resize", "config", "--color", "nv12", "--shape", "1,60,64,1")
-    out = command("bake", paths[0], "-o", paths[1], *flags).out
+    out = command("bake", paths[0], "-o", paths[1], *flags, "--verbose").out
     assert "u8 [1, 60, 64, 1] nv12" in out and "resize to 10x8 (pillow-bicubic)" in out
     assert "Outputs match" in out and "on frames of 64x40." in out
     model = onnx.load(paths[1]) if runtime is ORT else OV.core.read_model(paths[1])

@@ -48,7 +48,7 @@ SIGNATURES = {
     ov_normplugin: VERBS | {"register": f"core=None, {HOOK}", "add_steps": "ppp, normalization"},
 }
 WRITING = "--output --shape --verify --no-verify --strict --tolerance --images --arrays"
-WRITING += " --freeze-weights --timeout --memory"
+WRITING += " --verbose --freeze-weights --timeout --memory"
 FLAGS = {
     "inspect": "--json --profile --shape --runtime --freeze-weights",
     "verify": "--images --arrays --shape --tolerance --strict --timeout --memory",
@@ -93,7 +93,7 @@ def test_results(runtime):
         "geometries",
         "save",
     }
-    assert public(result.report) == {"runtime", "changes", "refusals", "notes", "warnings"}
+    assert public(result.report) == {"runtime", "changes", "refusals", "notes", "warnings", "brief"}
     found = runtime.verbs.inspect(result.model)
     assert public(found) == {
         "norms",

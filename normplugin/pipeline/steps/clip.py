@@ -67,7 +67,8 @@ def clipped_from(y: Value) -> Value | None:
         return clip.input if np.isfinite(clip.op.high - clip.op.low) else None
     for kind in ("min", "max"):
         node = y.produced_by(ops.Elementwise)
-        if not (node and node.op.kind == kind and node.inputs[1].fixed):
+        varying = [x for x in node.inputs if not x.fixed] if node and node.op.kind == kind else []
+        if len(varying) != 1:
             return None
-        y = node.input
+        (y,) = varying
     return y
