@@ -21,6 +21,8 @@ def describe(node: Node[Any]) -> str:
             return kind.replace("_", "-")
         case ops.Linear():
             return "layer"
+        case ops.Quantize() | ops.FakeQuantize():
+            return "quantizer"
         case ops.Flip():
             return "channel swap"
         case ops.Sealed():

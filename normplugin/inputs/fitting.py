@@ -9,7 +9,7 @@ from normplugin.base.errors import NormpluginError, check_choice
 from normplugin.inputs.geometry import LETTERBOX_GRAY, USUAL_FILTERS, Geometry
 from normplugin.pipeline.pipeline import Frames, Pipeline
 from normplugin.pipeline.spec import Spec
-from normplugin.pipeline.steps import Pad
+from normplugin.pipeline.steps import Clamp, Pad, ZScore
 from normplugin.pixels.filters import FILTERS
 
 _MOST_PIXELS = 1 << 26
@@ -95,7 +95,7 @@ def _check_pad(name: str, pad: Pad, pipeline: Pipeline) -> None:
             f"input {name!r} takes pixels in 0..{white}, so it cannot {pad}; "
             "give a pad value in that range"
         )
-    if pad.normalized and not pipeline.is_linear:
+    if pad.normalized and (pipeline.find(Clamp) or pipeline.find(ZScore)):
         raise NormpluginError(
             f"input {name!r} cannot {pad} and also clip or standardize; pad with a pixel value, "
             "as --resize letterbox does"

@@ -18,17 +18,28 @@ from normplugin.pipeline.steps import (
     ConvertColour,
     ConvertLayout,
     ConvertType,
+    Normalize,
     Pad,
     Step,
     SwapChannels,
+    ToLevels,
 )
 from normplugin.pixels.colours import FORMATS
 
 _FULL_SCALE = 32768
 
 
-def for_input(name: str, network: Spec, request: Request, unbatched: bool = False) -> Pipeline:
-    """Convert what is fed to the network's format, and then normalize it."""
+def for_input(
+    name: str,
+    network: Spec,
+    request: Request,
+    unbatched: bool = False,
+    levels: ToLevels | None = None,
+) -> Pipeline:
+    """Convert what is fed to the network's format, and then normalize it.
+
+    ``levels`` is the step that gives a quantized network what it takes.
+    """
     format, numbers = _completed(request.format), _suited(request, network)
     if format.color and request.reverse_channels:
         raise NormpluginError("give --color or --reverse_input_channels, not both")
@@ -37,7 +48,14 @@ def for_input(name: str, network: Spec, request: Request, unbatched: bool = Fals
     if request.reverse_channels:
         fed, swaps = replace(fed, color=None), [SwapChannels()]
     values = steps_of(numbers, request.mask)
-    _check_values(name, fed, network, numbers, bool(request.geometry))
+    if levels and fed.dtype not in FLOAT_NAMES and all(step.is_idle(fed) for step in values):
+        levels = None  # Whole numbers that are not normalized are the levels themselves.
+    if levels and fed.dtype == "int8":
+        fed = replace(fed, dtype="u8" if _is_picture(fed, numbers) else "f32")
+    if levels and fed.dtype == "u8":
+        levels = levels.after(*Normalize(numbers.mean, numbers.std, numbers.rescale).plain)
+    unquantized = replace(network, dtype="f32") if levels else network
+    _check_values(name, fed, unquantized, numbers, bool(request.geometry))
     geometry = request.geometry or Geometry()
     if is_framed := bool(colour) or geometry != Geometry():
         fitting.check_image(name, fed, network)
@@ -48,11 +66,12 @@ def for_input(name: str, network: Spec, request: Request, unbatched: bool = Fals
     steps = (
         *colour,
         *geometry.steps[: len(geometry.steps) - len(late)],
-        ConvertType(network.dtype),
+        ConvertType(unquantized.dtype),
         ConvertLayout(fed.order_to(network) or ()),
         *swaps,
         *values,
         *late,
+        *filter(None, [levels]),
     )
     pipeline = Pipeline(fed, network, steps, origin=numbers.origin)
     return fitting.with_frames(name, pipeline, geometry, request.shape) if is_framed else pipeline
@@ -88,7 +107,9 @@ def is_met_by(request: Request, name: str, baked: Pipeline) -> bool:
     try:
         if baked.is_output:
             return for_output(name, network, request) == baked
-        return for_input(name, network, request, baked.outer.axis == 0) == baked
+        return (
+            for_input(name, network, request, baked.outer.axis == 0, baked.find(ToLevels)) == baked
+        )
     except NormpluginError:
         return False
 

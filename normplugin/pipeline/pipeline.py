@@ -25,6 +25,7 @@ from normplugin.pipeline.steps import (
     Step,
     SwapChannels,
     TensorStep,
+    ToLevels,
 )
 
 StepT = TypeVar("StepT", bound=Step)
@@ -158,7 +159,7 @@ class Pipeline:
             takes_planes=self.outer.layout == "nchw",
             gives_planes=self.inner.layout == "nchw",
             # Floats, as a pad value need not be a gray level.
-            dtype="u8" if self.inner.dtype == "u8" else "f32",
+            dtype="u8" if self.inner.dtype == "u8" and not self.find(ToLevels) else "f32",
         )
         return replace(op, yuv=colour.yuv) if colour else op
 
@@ -213,7 +214,7 @@ class Pipeline:
     @property
     def working_type(self) -> DType:
         """The network's own, unless that is too narrow for values that are not normalized."""
-        own = dtype_named(self.inner.dtype)
+        own = F32 if self.find(ToLevels) else dtype_named(self.inner.dtype)
         if own.itemsize != 2:
             return own
         affine, narrow = self.affine, (self.inner.dtype, "f16", *["u8"] * (not self.is_output))

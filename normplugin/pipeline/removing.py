@@ -24,7 +24,7 @@ from normplugin.pipeline.inserting import check, framed_sizes, replace_start, re
 from normplugin.pipeline.matching import EDITED
 from normplugin.pipeline.pipeline import Pipeline
 from normplugin.pipeline.spec import Spec
-from normplugin.pipeline.steps import Normalize, TensorStep
+from normplugin.pipeline.steps import Normalize, TensorStep, ToLevels
 from normplugin.pipeline.walking import Padding, Walk
 
 
@@ -98,23 +98,71 @@ def remove_recorded(graph: Graph, name: str, pipeline: Pipeline, remainder: Affi
     new = Term(retype(graph, name, dtype_named(inner.dtype), pipeline.order))
     if not (old.readers or old.pinned):  # Nothing was left to apply the steps to.
         return
+    _dequantize_last(graph, old, pipeline)
+    if levels := pipeline.find(ToLevels):
+        return _remove_up_to_levels(graph, old, new, name, pipeline, levels)
     start, rest = _last_irreversible(old, name, pipeline)
     own = tuple(axis - len(start.axes) for axis in rest.order or range(len(start.axes)))
     walks = _what_is_left(start, rest)
     fitting = [walk for walk in walks if walk.axes == own]
     walk = (fitting or walks)[-1]
-    if not (is_float(walk.end.dtype) or inner.dtype == "u8"):
+    # The steps may have cancelled the network's quantizer, which then has to come back.
+    is_bytes = inner.dtype != "u8" and ToLevels.read_by(walk.end)
+    if not (is_float(walk.end.dtype) or inner.dtype == "u8" or is_bytes):
         _edited("input", name)
     scale, shift = map(replace(walk, axes=own).placed, (walk.affine.scale, walk.affine.shift))
     assert scale is not None and shift is not None
-    x, inverse = new.cast(walk.end.dtype), remainder.then(rest.affine.inverse())
+    x = new if is_bytes else new.cast(walk.end.dtype)
+    inverse = remainder.then(rest.affine.inverse())
     if rest.swaps != bool(walk.flipped):
         x = x.apply(ops.Flip(inner.axis_from_end, 3))
         inverse = inverse.flipped(inner.axis_from_end)
-    x = _with(x, compose(inverse, Affine(scale, shift), walk.end.dtype).compact())
+    both = compose(inverse, Affine(scale, shift), x.value.dtype).compact()
+    x = _to_bytes(x, both) if is_bytes else _with(x, both)
     if not fitting:
         x = x.apply(ops.Transpose(tuple(own.index(axis or 0) for axis in walk.axes)))
     _finish(graph, walk.end, x, [each.end for each in fitting[:-1] if not each.end.is_input])
+
+
+def _dequantize_last(graph: Graph, x: Value, pipeline: Pipeline) -> None:
+    """Where bytes go straight into a dequantizer, the steps that rearrange them lie behind it."""
+    node = x.sole_reader
+    if node is None or not isinstance(node.op, ops.Dequantize) or not ToLevels.read_by(x):
+        return
+    y, moved = node.output, Term(x)
+    for kind in [ops.Transpose] * bool(pipeline.order) + [ops.Flip] * pipeline.swaps:
+        if (view := y.sole_reader) and isinstance(view.op, kind):
+            y, moved = view.output, moved.apply(view.op)
+    if y is not node.output:
+        replace_start(graph, y, moved.apply(node.op).value)
+
+
+def _to_bytes(x: Term, affine: Affine) -> Term:
+    zero, u8 = np.rint(affine.shift), dtype_named("u8")
+    if affine.axes or affine.scale <= 0 or not 0 <= zero <= 255 or abs(affine.shift - zero) > 1e-3:
+        return x.apply(affine).apply(ops.Quantize(np.ones(()), np.zeros(()), u8))
+    return x.apply(ops.Quantize(np.asarray(1 / affine.scale), np.asarray(zero), u8))
+
+
+def _remove_up_to_levels(
+    graph: Graph, old: Value, x: Term, name: str, pipeline: Pipeline, levels: ToLevels
+) -> None:
+    """Of all the steps, only a swap can have crossed into the weights."""
+    end = value = (levels.result_after(old) or _edited("input", name)).value
+    if not end.produced_by(ops.Quantize):  # Transposes of the model's own may have been passed.
+        own = tuple(axis - len(old.shape or ()) for axis in pipeline.order or range(old.rank or 0))
+        ends = [w.end for w in _what_is_left(Walk.at(old), pipeline) if w.axes == own]
+        end = value = ends[-1] if ends else _edited("input", name)
+    while value.producer and not isinstance(value.producer.op, ops.Flip):
+        value = value.producer.input
+    if pipeline.swaps and not value.producer:
+        x = x.apply(ops.Flip(pipeline.inner.axis_from_end, 3))
+    if end.dtype == x.value.dtype:
+        return _finish(graph, end, x)
+    for node in list(end.readers):
+        if not isinstance(node.op, ops.Dequantize):
+            _edited("input", name)
+        _finish(graph, node.output, x.apply(replace(node.op, zero=levels.op.zero)))
 
 
 def _last_irreversible(x: Value, name: str, pipeline: Pipeline) -> tuple[Walk, Pipeline]:

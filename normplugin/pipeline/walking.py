@@ -138,6 +138,8 @@ class Walk:
                 return _ROUNDING
             case ops.Cast(dtype) if dtype.kind in "iu" and not self.normalizes:
                 return _ROUNDING
+            case ops.Quantize() | ops.Dequantize() | ops.FakeQuantize() if not self.normalizes:
+                return _ROUNDING
             case ops.Concat() if len(node.inputs) > 1 and not self.normalizes:
                 return "a join with other values"
             case ops.Expand() | ops.Tile() | ops.Gather() | ops.Pool("average_pool"):

@@ -11,7 +11,7 @@ from normplugin.graph import ops
 from normplugin.graph.nodes import Graph, Node
 from normplugin.graph.patch import Refusal, apply
 from normplugin.graph.wording import describe, why_not_fixed
-from normplugin.rules import folds, refusals, subnormals, swaps
+from normplugin.rules import cancelling, folds, refusals, subnormals, swaps
 
 Rule = Callable[[Node[Any]], folds.Fold | Refusal | None]
 
@@ -24,6 +24,8 @@ _BOTH_WAYS: dict[type[ops.Op], list[Rule]] = {
     ops.Reshape: [folds.drop_round_trip],
     ops.Flip: [swaps.fold_flip],
     ops.Concat: [folds.join_branches],
+    ops.Quantize: [cancelling.cancel],
+    ops.FakeQuantize: [cancelling.cancel],
 }
 
 

@@ -26,7 +26,8 @@ def _json(inputs: Inputs, outputs: Mapping[str, Pipeline]) -> str:
         for name, each in outputs.items()
     }
     is_plain = not (
-        given or any(_further(each.normalization) for each in normalized(inputs).values())
+        given
+        or any(_further(each.normalization) or each.levels for each in normalized(inputs).values())
     )
     data = {"format": 1 if is_plain else 2, "inputs": entries} | (
         {"outputs": given} if given else {}
@@ -39,6 +40,8 @@ def _entry(each: InputSettings) -> dict[str, Any]:
     entry |= {"mean": each.mean[:count], "std": each.std[:count], "fed": _format(each.fed)}
     if each.mask:
         entry["standardize"]["mask"] = each.mask
+    if each.levels:
+        entry["quantize"] = asdict(each.levels)
     if each.geometry:
         entry["geometry"] = [step.as_json() for step in each.geometry]
     # Known colours already tell whether to swap.
@@ -90,9 +93,9 @@ def render(format: str, inputs: Inputs, outputs: Mapping[str, Pipeline] | None =
     if not normalized(inputs):
         return ""
     for name, each in normalized(inputs).items():
-        if each.mask or (format != "numpy" and _further(each.normalization)):
+        if each.mask or each.levels or (format != "numpy" and _further(each.normalization)):
             raise NormpluginError(
-                f"format {format} cannot clip or standardize as input {name!r} did; "
+                f"format {format} cannot clip, standardize or quantize as input {name!r} did; "
                 "use --format json"
             )
         if each.fed.color:  # These settings start after decoding.

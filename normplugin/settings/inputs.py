@@ -13,7 +13,7 @@ from normplugin.graph.tensors import is_float
 from normplugin.inputs.normalization import InputFormat, Normalization, format_of, normalization_of
 from normplugin.pipeline.channels import channel_axis
 from normplugin.pipeline.pipeline import Pipeline
-from normplugin.pipeline.steps import Spatial, ZScore
+from normplugin.pipeline.steps import Spatial, ToLevels, ZScore
 
 if TYPE_CHECKING:
     from normplugin.adapter.document import Document
@@ -49,6 +49,7 @@ class InputSettings:
     remainder: tuple[float, ...] = ()
     geometry: tuple[Spatial, ...] = ()
     mask: str | None = None
+    levels: ToLevels | None = None
 
     @property
     def color(self) -> str | None:
@@ -142,6 +143,7 @@ def describe(
             tuple(tidy(pipeline.remainder.scale.ravel())) if pipeline.remainder.scales else (),
             pipeline.all(Spatial),
             next((step.mask for step in pipeline.all(ZScore)), None),
+            pipeline.find(ToLevels),
         )
     return inputs
 

@@ -19,6 +19,7 @@ from normplugin.pipeline import inserting
 from normplugin.pipeline.matching import Matched, match
 from normplugin.pipeline.pipeline import Pipeline
 from normplugin.pipeline.record import Record
+from normplugin.pipeline.steps import ToLevels
 from normplugin.verbs import cautions
 from normplugin.verbs.optimizing import editable, simplify
 
@@ -155,7 +156,10 @@ def _plan_inputs(document: Document[Any], graph: Graph, requests: Mapping[str, R
             network = replace(network, shape=shape)
         x = graph.inputs[name]
         unbatched = document.declares_no_batch(name) or (x.rank == 3 and networks.lacks_batch(x))
-        plans[name] = request, planning.for_input(name, network, request, unbatched)
+        plans[name] = (
+            request,
+            planning.for_input(name, network, request, unbatched, ToLevels.read_by(x)),
+        )
     return plans
 
 

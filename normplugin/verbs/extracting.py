@@ -8,11 +8,18 @@ from typing import Any
 from normplugin.adapter.document import Document
 from normplugin.base.errors import NormpluginError
 from normplugin.base.report import Entry, Report, warning
+from normplugin.graph import ops
 from normplugin.graph.nodes import Graph
 from normplugin.graph.patch import Refusal
 from normplugin.inputs.wording import extracted, summary
 from normplugin.pipeline import removing
-from normplugin.pipeline.finding import Found, Unknown, find_normalization, find_parts
+from normplugin.pipeline.finding import (
+    Found,
+    Unknown,
+    find_normalization,
+    find_parts,
+    own_statistics,
+)
 from normplugin.pipeline.matching import EDITED, Matched, match
 from normplugin.pipeline.pipeline import Pipeline
 from normplugin.pipeline.record import Record
@@ -107,6 +114,9 @@ def _removable(
         report.refusals.append(Entry(name, _WHAT, found.reason))
     elif isinstance(found, Unknown):
         report.refusals.append(Entry(name, _WHAT, f"none can be seen behind {found.node.name!r}"))
+    elif found is None and (norm := own_statistics(x)) and isinstance(norm.op, ops.LengthNorm):
+        why = "it is divided by its own length, which no mean and std can express"
+        report.refusals.append(Entry(name, _WHAT, why))
     if not isinstance(found, Found):
         return None
     if reason := why_not(found):

@@ -115,3 +115,8 @@ def test_a_real_pipeline_gives_the_same_labels_in_both_formats(classes, tmp_path
         flags = "-o", out, "--arrays", tmp_path / "x.npy"
         assert "Outputs match" in command("optimize", tmp_path / "in.onnx", *flags).out
         assert (runtime.run(out, {"X": x})[0] == pipeline.predict(x)).all()
+
+
+def test_extract_says_why_a_normalizer_stays():
+    result = ORT.verbs.extract(table_through(lambda n, x: layer(n, normalizer(n, x)))[0])
+    assert refused(result, "its own length") and not result.normalizations

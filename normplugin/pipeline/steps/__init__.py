@@ -8,6 +8,7 @@ from normplugin.pipeline.steps.colour import ConvertColour, SwapChannels
 from normplugin.pipeline.steps.crop import Crop
 from normplugin.pipeline.steps.normalize import Denormalize, Normalize, Numbers
 from normplugin.pipeline.steps.pad import Pad
+from normplugin.pipeline.steps.quantize import ToLevels
 from normplugin.pipeline.steps.resize import Resize
 from normplugin.pipeline.steps.spatial import Spatial, fixed_sizes, ints, sizes_after
 from normplugin.pipeline.steps.standardize import ZScore
@@ -28,6 +29,7 @@ __all__ = [
     "Step",
     "SwapChannels",
     "TensorStep",
+    "ToLevels",
     "ZScore",
     "fixed_sizes",
     "ints",
