@@ -90,7 +90,7 @@ def kinds_in(model: ir.Model) -> set[str]:
     found, opset = set[str](), opset_of(model)
     for node in (node for root in roots(model) for node in root.all_nodes()):
         if node.op_type in _KINDS.keys() | _PLAIN_KINDS.keys() | norms.CONTRIB.keys():
-            call = Call(node, [value and Value() for value in node.inputs], opset)
+            call = Call(node, [Value() if value else None for value in node.inputs], opset)
             # What these two mean depends on more than their names.
             is_usual = node.op_type not in ("GroupNormalization", "MeanVarianceNormalization")
             is_usual &= opset >= norms.SINCE.get(node.op_type, 1) and norms.is_defined(call)

@@ -15,8 +15,8 @@ def convert(site: Site, source: int) -> None:
     own = node.op_type
     node.op_type = alias = "Softmax" if own == "Hardmax" else own
     known = {value.name: value for value in node.inputs if value}
-    ends = ([*map(ir.serde.serialize_value, values)] for values in (known.values(), node.outputs))
-    graph = onnx.helper.make_graph([ir.serde.serialize_node(node)], "alone", *ends)
+    ins, outs = ([*map(ir.serde.serialize_value, each)] for each in (known.values(), node.outputs))
+    graph = onnx.helper.make_graph([ir.serde.serialize_node(node)], "alone", ins, outs)
     model = onnx.helper.make_model(graph, opset_imports=[onnx.helper.make_opsetid("", source)])
     try:
         new = ir.from_proto(onnx.version_converter.convert_version(model, site.target)).graph
