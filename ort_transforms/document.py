@@ -54,6 +54,7 @@ class OnnxDocument(Document[Any]):
     suffix = ".onnx"
     pays_to_rewrite = ("hard-swish", "global response norm")
     faster_when_hooked = ("group", "instance", "global_response")
+    framing_limit = "These steps will not run on TensorRT, CUDA, Core ML, WebGPU or OpenCV"
 
     def __init__(self, source: Any, folder: str | None = None) -> None:
         super().__init__(source)

@@ -25,6 +25,7 @@ class OpenVinoDocument(Document[Any]):
     suffix = ".xml"
     widest_float = "f32"
     pays_to_rewrite = ("group norm",)
+    framing_limit = "These steps are made for a CPU, and may not run on a GPU or an NPU"
 
     def __init__(self, source: Any, in_place: bool = False) -> None:
         super().__init__(source)

@@ -47,6 +47,8 @@ class Document(ABC, Generic[ModelT]):
     pays_to_rewrite: ClassVar[tuple[str, ...]] = ()
     # The kinds of norm that run faster through the hook than any file can.
     faster_when_hooked: ClassVar[tuple[str, ...]] = ()
+    # Where the usual form of a Framing does not run.
+    framing_limit: ClassVar[str]
 
     def __init__(self, source: Any) -> None:
         requirements.check(type(self).__module__)

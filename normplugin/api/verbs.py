@@ -130,19 +130,21 @@ class Verbs(Generic[ModelT]):
         freeze_weights: bool = False,
         output_normalization: PerInput[Normalization] = None,
         output_format: PerInput[InputFormat] = None,
+        portable: bool = False,
     ) -> Result[ModelT]:
         """Put input normalization into the model, then optimize it.
 
         With ``geometry`` the model takes frames of any size. It is a Geometry, or "stretch",
         "crop" or "letterbox" to the model's own size. ``output_normalization`` is undone on an
-        output, which is then given in ``output_format``.
+        output, which is then given in ``output_format``. With ``portable``, the steps are written
+        in the few operators that GPUs and other runtimes have.
         """
         arguments.check_per_input("normalization", normalization, Normalization)
         arguments.check_per_input("input_format", input_format, InputFormat)
         arguments.check_per_input("geometry", geometry, Geometry, str)
         arguments.check_per_input("output_normalization", output_normalization, Normalization)
         arguments.check_per_input("output_format", output_format, InputFormat)
-        arguments.check_flags(reverse_channels=reverse_channels)
+        arguments.check_flags(reverse_channels=reverse_channels, portable=portable)
         channel_axis = arguments.as_whole("channel_axis", channel_axis)
         document = self._load(model, freeze_weights)
         order = verbs.BakeOrder(
@@ -153,6 +155,7 @@ class Verbs(Generic[ModelT]):
             geometry=geometry,
             output_normalization=output_normalization,
             output_format=output_format,
+            portable=portable,
         )
         report = verbs.bake(document, order)
         if geometry:

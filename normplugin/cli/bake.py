@@ -99,6 +99,9 @@ def bake(
     write_config: Annotated[
         bool, Option("--write-config", help="Also write the preprocessor_config.json that suits.")
     ] = False,
+    portable: Annotated[
+        bool, Option("--portable", help="Use only operators that GPUs and other runtimes have.")
+    ] = False,
     shape: Shape = None,
     verify: Verify = True,
 ) -> None:
@@ -149,6 +152,7 @@ def bake(
         geometry=geometry,
         shapes=flags.parse_shapes(shape or ()),
         owed=of_config(config) if config and not resize else None,
+        portable=portable,
     )
     if at_output:
         behind, _ = numbers.for_ports(numbers.preset(out_preset), out_name, after)

@@ -11,7 +11,7 @@ import numpy as np
 from normplugin.frames.image import Image, Span
 from normplugin.graph.tensors import F32
 from normplugin.pixels import colours, operators
-from normplugin.pixels.emitting import Tensor, concatenate, floor, to_levels
+from normplugin.pixels.formulas import Tensor, concatenate, floor, to_levels
 
 Decoder: TypeAlias = Callable[["Yuv", Span, Span], Image]
 _MIXING = "dc,ncp->ndp"

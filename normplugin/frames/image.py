@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol, TypeAlias
 
-from normplugin.pixels.emitting import Tensor, Values
+from normplugin.pixels.formulas import Tensor, Values
 
 Span: TypeAlias = tuple[Values, Values]
 

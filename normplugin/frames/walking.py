@@ -18,8 +18,8 @@ from normplugin.graph.terms import Term
 from normplugin.pipeline.framing import Framing
 from normplugin.pipeline.marks import END_MARK
 from normplugin.pipeline.steps import Crop, Pad, Resize, fixed_sizes, sizes_after
-from normplugin.pixels.emitting import U8, Sheet, Tensor
 from normplugin.pixels.filters import FILTERS
+from normplugin.pixels.formulas import U8, Sheet, Tensor
 from normplugin.pixels.operators import Guard
 from normplugin.pixels.sizes import LARGEST
 

@@ -15,7 +15,7 @@ from normplugin.native import library, plan, twin
 from normplugin.native.finishing import Finish
 from normplugin.pipeline.framing import Framing
 from normplugin.pipeline.steps import sizes_after
-from normplugin.pixels.emitting import to_levels
+from normplugin.pixels.formulas import to_levels
 from normplugin.pixels.sizes import LARGEST
 
 

@@ -12,8 +12,8 @@ from normplugin.graph.tensors import Array
 from normplugin.pipeline.framing import Framing
 from normplugin.pipeline.steps import Resize, ints
 from normplugin.pixels import colours
-from normplugin.pixels.emitting import to_levels
 from normplugin.pixels.filters import FILTERS
+from normplugin.pixels.formulas import to_levels
 
 
 def framed(op: Framing, frame: Array, box: Array) -> Array:

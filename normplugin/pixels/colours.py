@@ -14,7 +14,7 @@ import numpy as np
 
 from normplugin.base.errors import NormpluginError
 from normplugin.graph.tensors import Array
-from normplugin.pixels.emitting import U8, to_levels
+from normplugin.pixels.formulas import U8, to_levels
 
 # The shares of red, green and blue in gray, for Pillow and OpenCV alike.
 GRAY = np.array([0.299, 0.587, 0.114])

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from normplugin.graph.tensors import Array
-from normplugin.pixels.emitting import Values, sin
+from normplugin.pixels.formulas import Values, sin
 
 
 @dataclass(frozen=True)

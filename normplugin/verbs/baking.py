@@ -8,7 +8,8 @@ from typing import Any
 
 from normplugin.adapter.document import Document
 from normplugin.base.errors import NormpluginError
-from normplugin.base.report import Report
+from normplugin.base.report import Duty, Report
+from normplugin.forms import Target
 from normplugin.graph.nodes import Graph, Value
 from normplugin.inputs import networks, planning, wording
 from normplugin.inputs.fitting import Fitting
@@ -35,6 +36,7 @@ class BakeOrder:
 
     ``shapes`` fix the inputs that get a geometry, and the key None means the image input.
     ``owed`` is a geometry that is not baked, of which the report reminds the caller.
+    ``portable`` asks for the forms that suit any device.
     """
 
     normalization: PerInput[Normalization] = None
@@ -47,9 +49,12 @@ class BakeOrder:
     owed: Geometry | None = None
     output_normalization: PerInput[Normalization] = None
     output_format: PerInput[InputFormat] = None
+    portable: bool = False
 
 
 def bake(document: Document[Any], order: BakeOrder) -> Report:
+    if order.portable:
+        document.target = Target(cpu=False)
     graphs, record = editable(document), document.record
     main, outputs = graphs[0], document.outputs(graphs[0])
     shapes = {name: x.shape for name, x in main.inputs.items()}
@@ -75,6 +80,8 @@ def bake(document: Document[Any], order: BakeOrder) -> Report:
         report.notes += wording.left_to_do(pipeline, request, order.owed, main.inputs)
         report.notes += cautions.at_input(document, name, main.inputs[name], pipeline, request)
         report.notes += cautions.of_lost_inputs(name, before)
+    if document.target == Target() and any(each.framing for _, each in fed.values()):
+        report.notes.append(Duty(f"{document.framing_limit}; --portable writes them for those."))
     for name, (request, pipeline) in given.items():
         report.notes += wording.baked(name, pipeline, request)
         report.notes += cautions.at_output(name, outputs[name], pipeline)

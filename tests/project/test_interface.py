@@ -20,7 +20,7 @@ VERBS = {
     "inspect": "model, *, freeze_weights=False",
     "optimize": "model, *, tune=False, shapes=None, freeze_weights=False",
     "bake": "model, normalization=None, input_format=None, *, geometry=None, channel_axis=None, "
-    f"reverse_channels=False, freeze_weights=False, {OUTPUTS}",
+    f"reverse_channels=False, freeze_weights=False, {OUTPUTS}, portable=False",
     "extract": "model, *, freeze_weights=False",
     "move_to_preprocess": "model",
     "lower": "model, *, keep=(), opset=None, freeze_weights=False",
@@ -61,7 +61,7 @@ FLAGS = {
     "bake": f"{WRITING} --preset --config --mean --std --rescale --input --dtype --layout --color "
     "--resize --filter --size --pad-value --write-config --yuv --crop-from --align --stride "
     "--clip --clip-normalized --standardize --epsilon --out-preset --out-mean --out-std "
-    "--out-rescale --out-clip --out-dtype --out-layout --out-color --out-name "
+    "--out-rescale --out-clip --out-dtype --out-layout --out-color --out-name --portable "
     "--model-color --channel-axis --mean_values --scale_values --scale --reverse_input_channels",
 }
 

@@ -11,8 +11,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from normplugin.pixels.emitting import U8, Values, arange, floats, maximum, minimum, whole
 from normplugin.pixels.filters import Filter
+from normplugin.pixels.formulas import U8, Values, arange, floats, maximum, minimum, whole
 
 # Weights on their way to bytes are whole numbers that add up to this. Products fit 32 bits.
 _UNIT = 1 << 14

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from normplugin.frames.image import Image, Picture, all_of, crop, known_equal
 from normplugin.frames.resampling.bands import Band
-from normplugin.pixels.emitting import Tensor, to_levels
+from normplugin.pixels.formulas import Tensor, to_levels
 from normplugin.pixels.operators import Interpolation
 
 

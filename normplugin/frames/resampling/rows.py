@@ -12,7 +12,7 @@ import numpy as np
 
 from normplugin.frames.image import Image, Picture, known_equal
 from normplugin.frames.resampling.bands import Band
-from normplugin.pixels.emitting import I32, U8, Tensor, between, concatenate, item, to_levels
+from normplugin.pixels.formulas import I32, U8, Tensor, between, concatenate, item, to_levels
 from normplugin.pixels.operators import ByteProduct
 
 # Bytes are multiplied fastest in four rows.

@@ -8,7 +8,7 @@ from normplugin.frames.image import Image, Picture, Span, all_of
 from normplugin.frames.resampling import rows
 from normplugin.frames.resampling.bands import Band
 from normplugin.graph.tensors import F32
-from normplugin.pixels.emitting import arange, concatenate, item, to_levels
+from normplugin.pixels.formulas import arange, concatenate, item, to_levels
 
 # Two vector registers of floats, and as many strips as are worth their nodes.
 _STRIP_WIDTH, _MOST_STRIPS = 32, 21

@@ -9,8 +9,8 @@ import numpy as np
 from normplugin.base.errors import check_choice
 from normplugin.graph.tensors import Array
 from normplugin.pipeline.steps.spatial import Spatial, ints, sizes_after
-from normplugin.pixels.emitting import to_levels
 from normplugin.pixels.filters import FILTERS
+from normplugin.pixels.formulas import to_levels
 from normplugin.pixels.sizes import Size, SizeRule, Sizes
 
 

@@ -20,8 +20,6 @@ from normplugin.pixels import operators
 U8, I32, F64 = np.dtype(np.uint8), np.dtype(np.int32), np.dtype(np.float64)
 # An int, an array or a Tensor.
 Values: TypeAlias = Any
-# A shape as a model declares it: each a size, the name of a dynamic one, or None.
-Dimensions: TypeAlias = Sequence[int | str | None]
 
 
 @dataclass

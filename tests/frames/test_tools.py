@@ -1,0 +1,39 @@
+"""A baked model in the runtimes' own tools. tests/pipelines has every tool, filter and format."""
+
+import pytest
+
+from normplugin import Geometry
+from normplugin.pipeline.steps import Resize
+from normplugin.pixels.sizes import Edges
+from tests.support.frames import Camera, cropping
+from tests.support.runtimes import ORT
+from tests.support.tools import BUILT_IN, check_survival, halved, with_qdq
+
+CAMERAS = {
+    "bytes": Camera("nv12", cropping("pillow-bicubic")),
+    "floats": Camera("bgr", Geometry.letterbox(48, 64, "opencv-bicubic"), channels=1),
+}
+
+
+@pytest.mark.parametrize("camera", CAMERAS)
+@pytest.mark.parametrize("tool", BUILT_IN)
+def test_the_steps_survive(tool, camera, tmp_path):
+    check_survival(CAMERAS[camera], *BUILT_IN[tool], tmp_path)
+
+
+@pytest.mark.parametrize(
+    "geometry",
+    [
+        Geometry((Resize(Edges(50, 83), "pillow-bilinear"),)),
+        Geometry.letterbox(48, 64, value=(0, 128, 255)),
+        cropping("pillow-lanczos").with_frame(100, 150),
+    ],
+    ids=["free size", "coloured border", "one size"],
+)
+def test_other_geometries_survive_quantization(geometry, tmp_path):
+    check_survival(Camera("rgb", geometry), *BUILT_IN["quant_pre_process, then QDQ"], tmp_path)
+
+
+@pytest.mark.parametrize("tool", [with_qdq, halved])
+def test_the_oldest_opset_survives(tool, tmp_path):
+    check_survival(CAMERAS["bytes"], ORT, tool, ORT, tmp_path, opset=11)
