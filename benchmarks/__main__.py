@@ -5,7 +5,7 @@ from contextlib import nullcontext
 
 from benchmarks import models, pages
 
-PARTS = ("speed", "inputs", "frames", "starting", "rapidocr", "cost")
+PARTS = ("speed", "inputs", "frames", "outputs", "starting", "rapidocr", "cost")
 
 
 def main():
@@ -19,7 +19,7 @@ def main():
     )
     parser.add_argument("--write", action="store_true", help="put the tables and chart into docs/")
     options = parser.parse_args()
-    from benchmarks import cost, inputs, rapidocr, speed, starting
+    from benchmarks import cost, inputs, outputs, rapidocr, speed, starting
 
     chart = pages.DOCS / "performance.svg" if options.write else None
     runs = {
@@ -28,6 +28,7 @@ def main():
         ),
         "inputs": lambda: inputs.run(options.loads),
         "frames": lambda: inputs.run_frames(options.loads),
+        "outputs": lambda: outputs.run(options.loads),
         "starting": starting.run,
         "rapidocr": rapidocr.run,
         "cost": cost.run,

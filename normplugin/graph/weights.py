@@ -27,8 +27,9 @@ class Weights:
     usages: frozenset[Usage] = frozenset()
     output_scale: Array = field(default_factory=lambda: np.ones(1))
     input_scale: Array = field(default_factory=lambda: np.ones(1))
-    # For each input channel, which of the source's it takes. None is their own order.
+    # For each input or output channel, which of the source's it takes. None is their own order.
     input_order: Array | None = None
+    output_order: Array | None = None
     # Rounding sets subnormals to zero. This asks for it where nothing else changes.
     flushed: bool = False
 
@@ -47,7 +48,8 @@ class Weights:
     @property
     def changed(self) -> bool:
         scaled = (self.output_scale != 1).any() or (self.input_scale != 1).any()
-        return bool(scaled or self.input_order is not None or self.flushed)
+        reordered = self.input_order is not None or self.output_order is not None
+        return bool(scaled or reordered or self.flushed)
 
     @property
     def is_tied(self) -> bool:
@@ -74,11 +76,20 @@ class Weights:
 
     def reorder_inputs(self, order: Array) -> Weights:
         """Input channel i takes the weights that channel ``order[i]`` had."""
+        scale, both = self._reordered_side(self.input_scale, self.input_order, order)
+        return replace(self, input_scale=scale, input_order=both)
+
+    def reorder_outputs(self, order: Array) -> Weights:
+        scale, both = self._reordered_side(self.output_scale, self.output_order, order)
+        return replace(self, output_scale=scale, output_order=both)
+
+    def _reordered_side(
+        self, scale: Array, before: Array | None, order: Array
+    ) -> tuple[Array, Array | None]:
         assert self.groups == 1
-        scale = self.input_scale[order] if self.input_scale.size > 1 else self.input_scale
-        both = order if self.input_order is None else self.input_order[order]
+        both = order if before is None else before[order]
         is_own = (both == np.arange(len(both))).all()
-        return replace(self, input_scale=scale, input_order=None if is_own else both)
+        return scale[order] if scale.size > 1 else scale, None if is_own else both
 
     def response(self, level: Array) -> Array:
         """What each output channel gives when each input channel is ``level`` everywhere."""
@@ -130,8 +141,9 @@ class Weights:
         by_row, by_column = self.output_scale, self.input_scale
         if self.inputs_first:
             by_row, by_column = by_column, by_row
-        if self.input_order is not None:
-            source = source.take(self.input_order, 0 if self.inputs_first else 1)
+        orders = (self.output_order, self.input_order)[:: -1 if self.inputs_first else 1]
+        for axis, order in enumerate(orders):
+            source = source if order is None else source.take(order, axis)
         by_row = np.broadcast_to(by_row, groups * height)
         by_column = np.broadcast_to(by_column, groups * width).reshape(groups, width)
         step = max(1, _CHUNK // (width * kernel))

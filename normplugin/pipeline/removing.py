@@ -24,7 +24,7 @@ from normplugin.pipeline.inserting import check, framed_sizes, replace_start, re
 from normplugin.pipeline.matching import EDITED
 from normplugin.pipeline.pipeline import Pipeline
 from normplugin.pipeline.spec import Spec
-from normplugin.pipeline.steps import Normalize, TensorStep, ToLevels
+from normplugin.pipeline.steps import Normalize, SwapChannels, TensorStep, ToLevels
 from normplugin.pipeline.walking import Padding, Walk
 
 
@@ -198,7 +198,9 @@ def remove_from_output(
     while (node := y.producer) and node.inputs and _only_copies(node, pipeline):
         y = node.input
     for step, spec in reversed(pipeline.on_tensors()):
-        if not owed and (source := step.source_of(y, spec)):
+        # A swap folds back through clips and scales, so those before it can still be found.
+        can_be_found = all(isinstance(inverse, SwapChannels) for inverse, _ in owed)
+        if can_be_found and (source := step.source_of(y, spec)):
             y = source
         else:
             owed.append((step.inverse(spec) or _edited("output", name), step.gives(spec)))

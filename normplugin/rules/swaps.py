@@ -1,4 +1,4 @@
-"""The rule that makes a channel swap disappear into the layers after it."""
+"""The rule that makes a channel swap disappear into the layers next to it."""
 
 from __future__ import annotations
 
@@ -11,11 +11,12 @@ from normplugin.graph import ops
 from normplugin.graph.nodes import Node, Value
 from normplugin.graph.patch import Refusal
 from normplugin.graph.tensors import Array, along, compact, varying_axes
+from normplugin.graph.weights import Weights
 from normplugin.rules import carrying, movement
 from normplugin.rules.folds import Fold, as_layer, without
-from normplugin.rules.walking import Move, Plan, downstream, walk
+from normplugin.rules.walking import Move, Plan, downstream, upstream, walk
 
-_NO_LAYER = Refusal("no ungrouped layer alone reads the swapped channels")
+_NO_LAYER = Refusal("no ungrouped layer alone reads or gives the swapped channels")
 
 
 class Shuffle(NamedTuple):
@@ -26,13 +27,43 @@ class Shuffle(NamedTuple):
 
 
 def fold_flip(node: Node[ops.Flip]) -> Fold | Refusal | None:
-    """Swapping channels before a layer is swapping its weights."""
-    plan = walk(
-        node.output, Shuffle(node.op.axis, np.arange(node.op.size)[::-1]), downstream, _push
-    )
-    if isinstance(plan, Plan):
+    """Swapping channels before or after a layer is swapping its weights."""
+    shuffle = Shuffle(node.op.axis, np.arange(node.op.size)[::-1])
+    if isinstance(plan := walk(node.output, shuffle, downstream, _push), Plan):
         return without(node, plan, "folded into the layer after it")
+    if node.input.sole_reader and isinstance(
+        plan := walk(node.input, shuffle, upstream, _pull), Plan
+    ):
+        return without(node, plan, "folded into the layer before it", renames=True)
     return _NO_LAYER if node.dirty else None
+
+
+def _pull(node: Node[Any], op: ops.Op, value: Value, shuffle: Shuffle) -> Move[Shuffle] | Refusal:
+    """``node`` computes ``value``, and is to shuffle it as well."""
+    axis, order = shuffle
+    if isinstance(op, ops.Linear):
+        weights, is_whole = op.weights, op.bias_is_fixed and axis == op.output_axis
+        if not (type(weights) is Weights and weights.groups == 1 and is_whole):
+            return _NO_LAYER
+        bias = None if op.bias is None else _shuffled(op.bias, shuffle)
+        return as_layer(replace(op, weights=weights.reorder_outputs(order), bias=bias))
+    if len(node.inputs) != 1 or node.has_extra_outputs or not node.input.sole_reader:
+        return _NO_LAYER
+    match op:
+        case ops.Affine(scale, shift) if op.keeps(node.input.shape):
+            shuffled = ops.Affine(_shuffled(scale, shuffle), _shuffled(shift, shuffle))
+            return Move(shuffled, [(node.input, shuffle)])
+        case ops.Elementwise() | ops.Clip() | ops.Cast():
+            return Move(onward=[(node.input, shuffle)])
+        case ops.Blocks(to_space=True) | ops.Transpose() | ops.Identity():
+            labels = carrying.backward(node, along(np.arange(len(order)), axis), 0, neutral=0)
+            if moved := _by_labels(labels, shuffle):
+                return Move(onward=[(node.input, moved)])
+    return _NO_LAYER
+
+
+def _shuffled(array: Array, shuffle: Shuffle) -> Array:
+    return array.take(shuffle.order, shuffle.axis) if shuffle.axis in varying_axes(array) else array
 
 
 def _push(node: Node[Any], op: ops.Op, value: Value, shuffle: Shuffle) -> Move[Shuffle] | Refusal:
@@ -45,8 +76,8 @@ def _push(node: Node[Any], op: ops.Op, value: Value, shuffle: Shuffle) -> Move[S
         case ops.Linear(weights) if weights and weights.groups == 1 and axis == op.input_axis:
             return as_layer(replace(op, weights=weights.reorder_inputs(order)))
         case ops.Affine(scale, shift) if op.keeps(value.shape):
-            arrays = (a.take(order, axis) if axis in varying_axes(a) else a for a in (scale, shift))
-            return Move(ops.Affine(*arrays), [(node.output, shuffle)])  # type: ignore[arg-type]
+            shuffled = ops.Affine(_shuffled(scale, shuffle), _shuffled(shift, shuffle))
+            return Move(shuffled, [(node.output, shuffle)])
         case ops.Cast() | ops.Quantize() | ops.Dequantize() | ops.FakeQuantize():
             arrays = (array for array in vars(op).values() if isinstance(array, np.ndarray))
             is_even = all(axis not in varying_axes(array) for array in arrays)
@@ -57,16 +88,16 @@ def _push(node: Node[Any], op: ops.Op, value: Value, shuffle: Shuffle) -> Move[S
     onward = []
     for at, y in enumerate(node.outputs):
         if y.readers or y.pinned:
-            if (moved := _beyond(node, at, shuffle)) is None:
+            labels = carrying.forward(node, along(np.arange(len(order)), axis), at)
+            if (moved := _by_labels(labels, shuffle)) is None:
                 return _NO_LAYER
             onward.append((y, moved))
     return Move(onward=onward)
 
 
-def _beyond(node: Node[Any], output: int, shuffle: Shuffle) -> Shuffle | None:
-    """Number the channels, and see where the numbers end up. Each must arrive equally often."""
+def _by_labels(labels: Array | None, shuffle: Shuffle) -> Shuffle | None:
+    """``labels`` show where the channels' numbers end up. Each must arrive equally often."""
     size = len(shuffle.order)
-    labels = carrying.forward(node, along(np.arange(size), shuffle.axis), output)
     if labels is None or len(axes := varying_axes(labels := compact(labels))) != 1:
         return None
     if (np.bincount(labels.ravel(), minlength=size) * size != labels.size).any():

@@ -114,10 +114,15 @@ def test_the_scale_and_shift_fold_into_the_last_layer(runtime, tmp_path):
     assert [each for each in runtime.operators(model) if each != "Constant"] == layer
 
 
-def test_they_fold_through_a_pixel_shuffle(runtime):
-    model = runtime.load(upscaler())
+@pytest.mark.parametrize("mode", ["DCR", "CRD"])
+def test_they_and_the_swap_fold_through_a_pixel_shuffle(runtime, mode):
+    proto = upscaler()
+    proto.graph.node[-1].attribute.append(onnx.helper.make_attribute("mode", mode))
+    model = runtime.load(proto)
     baked = runtime.verbs.bake(model, output_normalization=IMAGENET, output_format=FRAMES)
-    assert not {"Mul", "Multiply", "BatchNormalization"} & set(runtime.operators(baked.model))
+    gone = {"Mul", "Multiply", "BatchNormalization", "Gather"}
+    assert not gone & set(runtime.operators(baked.model))
+    assert_rounded(runtime.run(baked.model, {"image": X})[0], as_frames(expected(proto, X)[0]))
 
 
 def test_a_clip_in_the_units_that_are_given(runtime, tmp_path):
@@ -132,6 +137,16 @@ def test_openvino_extracts_what_was_baked_in_onnx(tmp_path):
     flags = f"{BOTH_ENDS} --clip 9,99 --out-clip 20,200"
     bare = OV.verbs.extract(baked_by_flags(ORT, tmp_path, upscaler(), flags)[0]).model
     assert error(expected(upscaler(), X), OV.run(bare, {"image": X})) < 1e-5
+
+
+def test_clips_on_both_sides_of_the_numbers(runtime):
+    bounds = {"clip": ([0, 10, 20], [200, 210, 220]), "clip_normalized": (-1, 1.5)}
+    numbers, (y,) = Normalization(MEAN, STD, color="rgb", **bounds), expected(upscaler(), X)
+    original, wanted = runtime.load(upscaler()), InputFormat("f32", "nhwc", "bgr")
+    baked = runtime.verbs.bake(original, output_normalization=numbers, output_format=wanted).model
+    want = (y.clip(-1, 1.5).transpose(0, 2, 3, 1) * STD + MEAN).clip(*bounds["clip"])[..., ::-1]
+    assert error([want], runtime.run(baked, {"image": X})) < 1e-5
+    assert error([y], runtime.run(runtime.verbs.extract(baked).model, {"image": X})) < 1e-5
 
 
 def test_verification_sees_a_level_too_much(tmp_path, monkeypatch):

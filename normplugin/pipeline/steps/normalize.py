@@ -101,5 +101,14 @@ class Denormalize(Numbers):
     def inverse(self, spec: Spec) -> Normalize:
         return Normalize(self.mean, self.std, self.rescale)
 
+    def source_of(self, y: Value, spec: Spec) -> Value | None:
+        """Only where it was neither folded nor merged, in whichever order of the channels."""
+        node, own = y.produced_by(ops.Affine), self.affine(spec)
+        if node is None or not node.op.axes <= {spec.axis_from_end}:
+            return None
+        pairs = ((own.scale, node.op.scale), (own.shift, node.op.shift))
+        is_own = all(np.allclose(np.sort(a, None), np.sort(b, None), 1e-6, 0) for a, b in pairs)
+        return node.input if is_own else None
+
     def __str__(self) -> str:
         return f"de-normalize with {self.text}"
