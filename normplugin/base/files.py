@@ -165,7 +165,8 @@ def _take_turn(files: Path, path: Path) -> Path:
 def _claimed(folder: Path, shared: bool = False) -> Iterator[bool | None]:
     """Lock a folder, under any later name, until the block or the process ends.
 
-    Gives whether that succeeded, or None where folders have no locks.
+    Gives whether that succeeded, or None where folders have no locks. A library's lock would be
+    a file, which stays beside the model and does not follow the folder's rename.
     """
     with ExitStack() as stack:
         is_ours = None

@@ -30,27 +30,30 @@ class CheckedFront:
 
     def __init__(self, name: str, pipeline: Pipeline, run: Runner) -> None:
         assert pipeline.framing
-        self._name, self._pipeline, self._op, self._run = name, pipeline, pipeline.framing, run
+        self.name, self._pipeline, self._op, self._run = name, pipeline, pipeline.framing, run
         self._last: tuple[Array, Array] | None = None
-        self._frames: dict[str, None] = {}
+        self._frames: dict[str, int] = {}
         self._worst = 0.0
         self.fault = ""
 
     def __call__(self, fed: Array) -> Array:
+        try:
+            return self.check(fed)
+        except RunFailed:
+            return self._op.apply(fed)  # The whole model will fail too, and be blamed.
+
+    def check(self, fed: Array) -> Array:
         if not (self._last and self._last[0] is fed):
             self._last = fed, self._checked(fed)
         return self._last[1]
 
     def _checked(self, fed: Array) -> Array:
+        (found,) = self._run({self.name: fed}).values()
         expected = self._op.apply(fed)
-        try:
-            (found,) = self._run({self._name: fed}).values()
-        except RunFailed:
-            return expected  # The whole model will fail too, and be blamed.
-        frame = "{1}x{0}".format(*self._pipeline.frame_of(fed.shape))
-        self._frames[frame] = None
+        height, width = self._pipeline.frame_of(fed.shape)
+        self._frames[frame := f"{width}x{height}"] = height * width
         if problem := self._problem(expected, found):
-            self.fault = f"on a frame of {frame}, the resizing of {self._name!r} {problem}"
+            self.fault = f"on a frame of {frame}, the resizing of {self.name!r} {problem}"
             return expected
         return np.asarray(found)
 
@@ -67,13 +70,14 @@ class CheckedFront:
 
     @property
     def notes(self) -> list[str]:
-        if self.fault or not self._frames:
+        if not self._frames:
             return []
-        sizes = ", ".join(list(self._frames)[:4]) + ", ..." * (len(self._frames) > 4)
+        smallest, *_, largest = sorted([*self._frames] * 2, key=self._frames.__getitem__)
+        sizes = ", ".join(self._frames) if len(self._frames) <= 4 else f"{smallest} to {largest}"
         worst = round(self._worst)
         how = f"to within {worst} of 255 levels" if worst else "exactly"
         how = how if self._op.levels else "to within rounding"
-        return [f"The steps of {self._name!r} were followed {how}, on frames of {sizes}."]
+        return [f"The steps of {self.name!r} were followed {how}, on frames of {sizes}."]
 
 
 def check_fronts(models: Models, framed: Side, bare: Side, mode: Mode) -> list[CheckedFront]:
@@ -96,14 +100,14 @@ def share_fronts(models: Models, original: Side, other: Side) -> list[CheckedFro
             other.document = bare = type(other.document)(models.file_of(other.document))
             removing.remove_framing((graphs := bare.lift())[0], name, other.pipelines[name])
             bare.write(graphs)
-            other.fronts[name] = partial(_first_of, [ours, theirs])
+            other.fronts[name] = partial(_in_place_of, theirs, ours)
             checks += [ours, theirs]
     return checks
 
 
-def _first_of(checks: list[CheckedFront], fed: Array) -> Array:
-    first, *_ = (check(fed) for check in checks)
-    return first
+def _in_place_of(theirs: CheckedFront, ours: CheckedFront, fed: Array) -> Array:
+    theirs.check(fed)  # It is cut out of its model, so nothing else would show that it fails.
+    return ours(fed)
 
 
 def _alone(
@@ -115,5 +119,5 @@ def _alone(
     x = alone.lift()[0].inputs[name]
     if (end := marks.find_end(x, op)) is None:
         return None
-    alone.isolate(x, end, dtype_named(op.dtype))
+    alone.isolate(x, end, dtype_named(op.dtype) if end.dtype is None else end.dtype)
     return CheckedFront(name, pipeline, models.runner(alone, models.file_of(alone), mode))

@@ -17,6 +17,7 @@ from normplugin.graph.tensors import Array, count, is_float
 from normplugin.graph.wording import shape_text
 from normplugin.inputs.requests import default_port
 from normplugin.pipeline.channels import first_convolution
+from normplugin.pipeline.finding import Found, find_normalization
 from normplugin.pipeline.pipeline import Pipeline
 from normplugin.pipeline.steps import Clamp
 from normplugin.verify import values
@@ -43,12 +44,16 @@ class CannotRun(NormpluginError):
 
 @dataclass(frozen=True)
 class Probes:
-    """``pipelines`` says which inputs take raw values, and ``any_frame`` which vary in size."""
+    """``pipelines`` says which inputs take raw values, and ``any_frame`` which vary in size.
+
+    ``own`` holds the normalizations that the graph has without a record.
+    """
 
     inputs: Mapping[str, Value]
     pipelines: Mapping[str, Pipeline]
     sizing: Sizing
-    any_frame: Collection[str] = ()
+    any_frame: Collection[str]
+    own: Mapping[str, Pipeline]
 
     @cached_property
     def shapes(self) -> dict[str, tuple[int, ...]]:
@@ -67,7 +72,7 @@ class Probes:
 
     def shape_for(self, name: str, frame: tuple[int, int]) -> tuple[int, ...]:
         shape = self.shapes[name]
-        return _with_frame(self.pipelines[name], shape, frame) if name in self.any_frame else shape
+        return with_frame(self.pipelines[name], shape, frame) if name in self.any_frame else shape
 
     def samples(self, kinds: Sequence[Kind]) -> Iterator[Feeds]:
         """What verification feeds when the user gives nothing."""
@@ -113,7 +118,7 @@ class Probes:
         ):
             made = values.controls(kind, shape, rng)
         elif is_float(x.dtype):
-            made = values.floats(kind, shape, rng)
+            made, pipeline = values.floats(kind, shape, rng), pipeline or self.own.get(name)
             made = _as_fed(pipeline, made) if pipeline and kind is not Kind.RAW else made
         elif pipeline and x.dtype.itemsize == 2:
             made = _as_fed(pipeline, values.floats(kind, shape, rng)).round()
@@ -139,8 +144,7 @@ def find_probes(
         _check_fits(name, inputs[name], shape, side.document.size_bounds(name))
     if unfed := [name for name, x in inputs.items() if x.dtype is None or x.dtype.kind in "OSU"]:
         raise CannotRun(f"no values can be generated for input {unfed[0]!r}; give --arrays")
-    frames = {name: pipeline.frames for name, pipeline in pipelines.items() if name not in named}
-    any_frame = [name for name, each in frames.items() if each and not each.size]
+    any_frame, own = taking_any_frame(side, pipelines, given), _own_normalizations(side, pipelines)
     axes = {
         name: _axes(side, name, pipelines.get(name), named.get(name), name in any_frame)
         for name in inputs
@@ -148,7 +152,7 @@ def find_probes(
     failures: list[Exception] = []
     tried, most = [], _MAX_ELEMENTS
     for sizing in guesses(axes):
-        probes = Probes(inputs, pipelines, sizing, any_frame)
+        probes = Probes(inputs, pipelines, sizing, any_frame, own)
         if probes.shapes in tried or probes.elements > most:
             continue
         tried.append(probes.shapes)
@@ -169,6 +173,29 @@ def find_probes(
     problem = first_line(failures[0]) if failures else f"they exceed {_MAX_ELEMENTS} elements"
     guessed = any(name not in named and count(x.shape) is None for name, x in inputs.items())
     raise CannotRun(f"the generated samples may not suit it ({problem}); {remedy(guessed)}")
+
+
+def taking_any_frame(
+    side: Side, pipelines: Mapping[str, Pipeline], given: Shapes
+) -> dict[str, Pipeline]:
+    """Those for which neither baking nor the user has fixed a size."""
+    named = {name or default_port(side.inputs, pipelines) for name in given}
+    return {n: p for n, p in pipelines.items() if p.frames and not p.frames.size and n not in named}
+
+
+def _own_normalizations(side: Side, pipelines: Mapping[str, Pipeline]) -> dict[str, Pipeline]:
+    """A model that subtracts a mean of 1000 gives one label to all values around zero."""
+    names = [
+        name
+        for name, x in side.inputs.items()
+        if is_float(x.dtype) and name not in pipelines
+        if not all(isinstance(node.op, ops.Linear) for node in x.readers)
+    ]
+    inputs = side.document.graphs()[0].inputs if names else {}
+    found = {
+        n: find_normalization(inputs[n], side.document.declared_channel_axis(n)) for n in names
+    }
+    return {name: each.pipeline for name, each in found.items() if isinstance(each, Found)}
 
 
 def remedy(guessed: bool) -> str:
@@ -200,16 +227,14 @@ def _axes(
         known[pipeline.outer.axis] = pipeline.depth
     sizes = [known[axis] if (size := x.size(axis)) is None else size for axis in range(rank)]
     if pipeline and any_frame:  # Each sample has a frame of its own, so those axes need no guess.
-        framed = _with_frame(pipeline, (-1,) * rank, _FRAMES[0])
+        framed = with_frame(pipeline, (-1,) * rank, _FRAMES[0])
         sizes = [size if own < 0 else own for size, own in zip(sizes, framed, strict=True)]
     return Axes(
         tuple(sizes), side.document.size_names(name), side.document.size_bounds(name), given
     )
 
 
-def _with_frame(
-    pipeline: Pipeline, shape: Sequence[int], frame: tuple[int, int]
-) -> tuple[int, ...]:
+def with_frame(pipeline: Pipeline, shape: Sequence[int], frame: tuple[int, int]) -> tuple[int, ...]:
     """A shape that is fed, with the same batch, for frames of another size."""
     sizes = zip(pipeline.fed_shape(frame), shape, strict=True)
     return tuple(new if isinstance(new, int) else old for new, old in sizes)

@@ -18,11 +18,19 @@ from normplugin.pipeline.pipeline import Pipeline
 from normplugin.pipeline.record import Record
 from normplugin.verbs.extracting import stop_rounding
 from normplugin.verify import distance, tolerances
+from normplugin.verify.extremes import extremes
 from normplugin.verify.fronts import CheckedFront, check_fronts, share_fronts
 from normplugin.verify.isolation import Models, NotLoaded
 from normplugin.verify.judge import Evidence, Finding, Status, judge
 from normplugin.verify.pairing import Side, applied, pair_up, without_rounding
-from normplugin.verify.probes import CannotRun, Probes, Shapes, find_probes, remedy
+from normplugin.verify.probes import (
+    CannotRun,
+    Probes,
+    Shapes,
+    find_probes,
+    remedy,
+    taking_any_frame,
+)
 from normplugin.verify.samples import Sample, read_samples
 from normplugin.verify.values import Kind, varied
 from normplugin.verify.verdict import Output, Verdict
@@ -58,9 +66,12 @@ def verify(
         pipelines, run = raw.pipelines | (taken or Record()).inputs, comparison.reference
         try:
             if samples:
-                comparison.add(read_samples(samples, raw, pipelines, shapes, run))
+                comparison.add(read_samples(samples, raw, pipelines, shapes, run), must_run=True)
             else:
                 comparison.add_generated(find_probes(raw, pipelines, shapes, run))
+            # Our own rewrite has met small and large frames among the generated samples.
+            if (samples or not is_ours) and (framed := taking_any_frame(raw, pipelines, shapes)):
+                comparison.add_extremes(framed)
         except CannotRun as error:
             comparison.failure = Status.NOT_VERIFIED, f"the original cannot be run: {error}"
         except Stopped as error:
@@ -91,6 +102,7 @@ class _Comparison:
         self._fronts += check_fronts(models, other, original, "optimized")
         self._outputs: dict[str, Output] = {}
         self._samples, self._is_generated = 0, is_generated
+        self._first: Feeds | None = None
         self._notes = [terms.note] if terms.note else []
         # How many entries were compared, or infinity once some were not whole numbers.
         self._labels = 0.0
@@ -140,19 +152,38 @@ class _Comparison:
             for name, axes in probes.unchanged_in(other).items()
         ]
 
+    def add_extremes(self, pipelines: Mapping[str, Pipeline]) -> None:
+        """Where it can, a resize runs alone: a quantized network was not made for such frames."""
+        for frames, sample in extremes(self._first, pipelines) if self._first else ():
+            if self.failure or any(front.fault for front in self._fronts):
+                return
+            if not all(self._resizes_alone(name, x) for name, x in frames.items()):
+                self.add([sample], must_run=False)
+
+    def _resizes_alone(self, name: str, frames: Array) -> bool:
+        """Whether each model that holds a resize for this input could run it apart."""
+        sides = (side.pipelines.get(name) for side in (self._original, self._other))
+        fronts = [front for front in self._fronts if front.name == name]
+        try:
+            for front in fronts:
+                front.check(frames)
+        except RunFailed:
+            return False
+        return 0 < len(fronts) == sum(bool(each and each.framing) for each in sides)
+
     def stop(self, error: Stopped) -> None:
         """Our own samples are as likely a cause as the model."""
         if self._is_generated:
-            reason = f"{error} on generated samples; {remedy(guessed=True)}, or {error.remedy}"
+            reason = f"{error}; the samples were generated, so {remedy(True)}, or {error.remedy}"
         else:
             reason = f"{error}; give smaller samples, or {error.remedy}"
         self.failure = Status.NOT_VERIFIED, reason
 
     def verdict(self, similarity: bool) -> Verdict:
         terms, tolerance, notes = self._terms, self._terms.limits.tolerance, self._notes
-        notes += dict.fromkeys(note for front in self._fronts for note in front.notes)
         faults = ((Status.DIFFER, front.fault) for front in self._fronts if front.fault)
-        failure = next(faults, self.failure)
+        if not (failure := next(faults, self.failure)):
+            notes += dict.fromkeys(note for front in self._fronts for note in front.notes)
         verdict = Verdict(self._outputs, tolerance, self._samples, notes, failure, similarity)
         if self.failure and verdict.status == Status.DIFFER != self.failure[0]:
             verdict.notes.append(f"Not all checks were made, as {self.failure[1]}.")
@@ -162,12 +193,12 @@ class _Comparison:
             verdict.notes.append("The samples were generated; try verify --images with real ones.")
         return verdict
 
-    def add(self, samples: Iterable[Feeds]) -> None:
+    def add(self, samples: Iterable[Feeds], must_run: bool = False) -> None:
         for feeds in samples:
             try:
                 expected = self.reference(feeds)
             except RunFailed as error:
-                if self._is_generated:
+                if not must_run:
                     continue  # Generated values need not be valid ones.
                 if not isinstance(error, Crashed | NotLoaded):
                     raise NormpluginError(
@@ -206,7 +237,7 @@ class _Comparison:
         return Status.DIFFER, f"the original runs, but the other model does not: {error}"
 
     def _compare(self, feeds: Feeds, expected: Outputs, actual: Outputs) -> None:
-        self._samples += 1
+        self._samples, self._first = self._samples + 1, self._first or feeds
 
         def lazily(run: Callable[[], Outputs]) -> Callable[[], Outputs]:
             return cache(lambda: self._attempt(lambda: _named_like(expected, run())))

@@ -41,7 +41,7 @@ def voice(frames, divides=False):
 def test_a_run_that_never_ends(runtime, tmp_path):
     source = saved(looping(), tmp_path / "m.onnx")
     words = ("optimize", source, "-o", tmp_path / f"out{runtime.suffix}", "--timeout", 1)
-    assert "more than 1 s on generated samples" in command(*words, "--strict", status=3).err
+    assert "more than 1 s; the samples were generated" in command(*words, "--strict", status=3).err
     models = runtime.load(looping(2)), runtime.load(looping())
     found = runtime.verbs.verify(*models, timeout=1, samples=np.ones((1, 2)))
     assert (found.status, found.reason) == (
@@ -56,7 +56,7 @@ def test_a_run_that_takes_too_much_memory(runtime):
     for models in ((large, small), (small, large)):
         found = runtime.verbs.verify(*models, memory=0.4)
         assert found.status == "not verified"
-        assert "more than 0.4 GB of memory on generated samples" in found.reason
+        assert "more than 0.4 GB of memory; the samples were generated" in found.reason
         assert "raise --memory" in found.reason
 
 

@@ -92,6 +92,17 @@ def test_a_few_labels_do_not_agree_by_chance(runtime):
     assert "match on 36 samples" in str(verdict(runtime, model(1), model(1)))
 
 
+def test_samples_lie_around_the_mean_that_a_model_subtracts(runtime):
+    def model(std):
+        net = Net()
+        x = net.op("Sub", net.input(1, 4, declared=["n", 4]), net.const([900, 5000, -3000, 2000]))
+        scores = net.op("MatMul", net.op("Div", x, net.const([std, 3, 5, 8])), net.normal(4, 3))
+        return net.model([net.op("Cast", net.op("ArgMax", scores, axis=1), to=1)])
+
+    assert verdict(runtime, model(2), model(2)).ok
+    assert verdict(runtime, model(2), model(2.5)).status == "differ"
+
+
 def test_a_constant_output_beside_a_live_one(runtime):
     def model(anchors):
         net = Net()
