@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 import pytest
 
-from normplugin import InputFormat, NormpluginError
+from normplugin import InputFormat, Normalization, NormpluginError
 from normplugin.pipeline.steps import Denormalize
 from tests.support.nets import Net
 from tests.support.runtimes import ORT, OV, error
