@@ -103,7 +103,9 @@ def yolo(options):
         YOLO(options.yolo),
     )
     decoded = [cv2.cvtColor(frame, cv2.COLOR_YUV2BGR_I420) for frame in frames]
-    expected = [library(each, conf=0.1)[0].boxes.data.numpy() for each in decoded]
+    # For a dynamic export, the library would take its default size and not the model's own.
+    size = Geometry.load(options.yolo).size_for(1024, 1024)
+    expected = [library(each, conf=0.1, imgsz=size)[0].boxes.data.numpy() for each in decoded]
     flags = f"--config {options.yolo} --resize config --color i420"
     for runtime, path, run in baked(options.yolo, flags):
         same, shift, geometry = 0, 0.0, Geometry.load(path)
