@@ -127,18 +127,18 @@ def _within(boxes: ArrayLike, height: int, width: int) -> Array:
     given = np.asarray(boxes)
     if given.shape == (0,):
         given = given.reshape(0, 4)
-    if given.shape[1:] != (4,) or given.dtype.kind not in "iuf" or np.isnan(given).any():
+    if given.shape[1:] != (4,) or given.dtype.kind not in "iuf":
         raise NormpluginError(
             f"boxes must be rows of four numbers, x1, y1, x2, y2, not {given.dtype} "
-            f"{list(given.shape)}{' with NaN' * (given.dtype.kind == 'f' and np.isnan(given).any())}"
+            f"{list(given.shape)}; leave scores and classes out"
         )
-    corners = given.astype(float).round().clip(0, (width, height) * 2).astype(np.int64)
-    if (empty := (corners[:, 2:] <= corners[:, :2]).any(1)).any():
+    corners = given.astype(float).round().clip(0, (width, height) * 2)
+    if (empty := ~(corners[:, 2:] > corners[:, :2]).all(1)).any():  # Also with a NaN.
         raise NormpluginError(
             f"box {empty.argmax()}, {given[empty.argmax()].tolist()}, holds no pixel of the "
             f"{width}x{height} frame; give x1, y1, x2, y2 in pixels, and drop empty boxes"
         )
-    return corners
+    return corners.astype(np.int64)
 
 
 def _listed(sizes: Sequence[tuple[int, int]]) -> str:

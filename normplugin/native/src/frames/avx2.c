@@ -45,6 +45,15 @@ INLINE Bytes gather_4(const uint8_t *row, const int32_t *offsets) {
 #undef TWO
 }
 
+INLINE Bytes from_rows(const uint8_t *const *rows, size_t offset) {
+    return (Bytes)_mm256_loadu2_m128i((const void *)(rows[4] + offset),
+                                      (const void *)(rows[0] + offset));
+}
+
+INLINE void to_rows(uint8_t *first, size_t pitch, Bytes x) {
+    _mm256_storeu2_m128i((void *)(first + pitch), (void *)first, V(x));
+}
+
 INLINE Floats load_levels(const uint8_t *from) {
     return _mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(_mm_loadl_epi64((const void *)from)));
 }
@@ -53,11 +62,6 @@ INLINE __m128i lower_halves(__m256i x) { return LOWER(_mm256_permute4x64_epi64(x
 
 INLINE void store_words_as_levels(uint8_t *to, Words x) {
     _mm_storeu_si128((void *)to, lower_halves(V(as_levels(x, x))));
-}
-
-INLINE void store_ints_as_levels(uint8_t *to, Ints x) {
-    __m128i words = lower_halves(V(as_words(x, x)));
-    _mm_storel_epi64((void *)to, _mm_packus_epi16(words, words));
 }
 
 INLINE void store_ints_as_words(int16_t *to, Ints x) {
@@ -84,6 +88,9 @@ INLINE Bytes zip_high(Bytes a, Bytes b, int bits) {
 INLINE Words as_words(Ints a, Ints b) { return (Words)_mm256_packs_epi32(V(a), V(b)); }
 INLINE Bytes as_levels(Words a, Words b) { return (Bytes)_mm256_packus_epi16(V(a), V(b)); }
 INLINE Words upper_product(Words a, Words b) { return (Words)_mm256_mulhi_epi16(V(a), V(b)); }
+INLINE Ints lesser(Ints a, Ints b) { return (Ints)_mm256_min_epi32(V(a), V(b)); }
+INLINE Ints shifted(Ints x, Ints right) { return (Ints)_mm256_srav_epi32(V(x), V(right)); }
+INLINE bool any(Ints conditions) { return _mm256_movemask_epi8(V(conditions)); }
 INLINE Bytes minus_or_zero(Bytes a, Bytes b) { return (Bytes)_mm256_subs_epu8(V(a), V(b)); }
 
 INLINE Floats between(Floats x, Floats low, Floats high) {
@@ -94,6 +101,7 @@ INLINE Sums add_products(Sums sums, Words a, Words b) {
     return _mm256_add_epi32(sums, _mm256_madd_epi16(V(a), V(b)));
 }
 
+INLINE Sums sums_of(Ints x) { return V(x); }
 INLINE Ints total(Sums sums) { return (Ints)sums; }
 
 #include "tuned.h"

@@ -25,6 +25,14 @@ INLINE Bytes gather_4(const uint8_t *row, const int32_t *offsets) {
     return (Bytes)(Ints){x[0], x[1], x[2], x[3]};
 }
 
+INLINE Bytes from_rows(const uint8_t *const *rows, size_t offset) {
+    return (Bytes)vld1q_u8(rows[0] + offset);
+}
+
+INLINE void to_rows(uint8_t *first, size_t pitch, Bytes x) {
+    (void)pitch, vst1q_u8(first, (uint8x16_t)x);
+}
+
 INLINE Floats load_levels(const uint8_t *from) {
     uint32_t four;
     memcpy(&four, from, sizeof four);
@@ -32,7 +40,6 @@ INLINE Floats load_levels(const uint8_t *from) {
 }
 
 INLINE void store_words_as_levels(uint8_t *to, Words x) { vst1_u8(to, vqmovun_s16((int16x8_t)x)); }
-INLINE void store_ints_as_levels(uint8_t *to, Ints x) { store_words_as_levels(to, as_words(x, x)); }
 INLINE void store_ints_as_words(int16_t *to, Ints x) { vst1_s16(to, vqmovn_s32((int32x4_t)x)); }
 
 INLINE Bytes pick(Bytes x, const int8_t indices[16]) {
@@ -58,6 +65,10 @@ INLINE Words upper_product(Words a, Words b) {
     return (Words)vqdmulhq_s16((int16x8_t)a, (int16x8_t)b) >> 1;
 }
 
+INLINE Ints lesser(Ints a, Ints b) { return (Ints)vminq_s32((int32x4_t)a, (int32x4_t)b); }
+INLINE Ints shifted(Ints x, Ints right) { return (Ints)vshlq_s32((int32x4_t)x, (int32x4_t)-right); }
+INLINE bool any(Ints conditions) { return vmaxvq_u32((uint32x4_t)conditions); }
+
 INLINE Bytes minus_or_zero(Bytes a, Bytes b) {
     return (Bytes)vqsubq_u8((uint8x16_t)a, (uint8x16_t)b);
 }
@@ -70,6 +81,11 @@ INLINE Sums add_products(Sums sums, Words a, Words b) {
     int16x8_t x = (int16x8_t)a, y = (int16x8_t)b;
     return (Sums){vmlal_s16(sums.front, vget_low_s16(x), vget_low_s16(y)),
                   vmlal_high_s16(sums.back, x, y)};
+}
+
+INLINE Sums sums_of(Ints x) {
+    int32x4_t values = (int32x4_t)x, zeros = {0};
+    return (Sums){vzip1q_s32(values, zeros), vzip2q_s32(values, zeros)};
 }
 
 INLINE Ints total(Sums sums) { return (Ints)vpaddq_s32(sums.front, sums.back); }

@@ -48,5 +48,5 @@ static TARGET void fill(float value, size_t count, float *to) {
 }
 
 #define ROW_LOOPS(name, width)                                                                     \
-    {name,          width,       decode,      split,     to_gray, across_pairs, down_pairs,        \
-     across_levels, down_levels, across_sums, down_sums, finish,  fill}
+    {name,         width,       decode,      split,     to_gray, across_pairs, down_pairs,         \
+     across_block, down_levels, across_sums, down_sums, finish,  fill}

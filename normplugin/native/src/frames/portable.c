@@ -37,34 +37,40 @@ static void down_pairs(const void *const *rows, const int32_t *weights, size_t c
         to[x] = level_of(((a[x] * first >> 16) + (b[x] * second >> 16) + 2) >> 2);
 }
 
-static int32_t sum_at(const Across *across, const uint8_t *plane, size_t x) {
-    const uint8_t *from = plane + across->offsets[x];
-    const int16_t *w = across->weights + 8 * across->groups * x;
-    size_t depth = across->depth;
-    int32_t high = 0, low = 0;
-    for (size_t group = 0; group < across->groups; group++, from += 4 * depth, w += 8) {
-        int32_t a = from[0], b = from[depth], c = from[2 * depth], d = from[3 * depth];
-        high += a * w[0] + c * w[1] + b * w[2] + d * w[3];
-        low += a * w[4] + c * w[5] + b * w[6] + d * w[7];
-    }
-    return (int32_t)((uint32_t)high * 256 + (uint32_t)low);
-}
-
 static uint8_t rounded(int32_t sum) { return level_of(((sum >> (FINE_BITS - 1)) + 1) >> 1); }
 
-static void across_levels(const Across *across, const uint8_t *row, uintptr_t ahead, void *result) {
+static void across_block(const Block *block, const uint8_t *const *rows, uintptr_t ahead,
+                         uint8_t *result) {
     (void)ahead;
-    for (size_t plane = 0; plane < planes_of(across); plane++)
-        for (size_t x = 0; x < across->count; x++)
-            ((uint8_t *)result)[plane * across->pitch + x] =
-                rounded(sum_at(across, row + plane, x));
+    const size_t depth = block->depth, taps = 2 * block->pairs;
+    for (size_t plane = 0; plane < block->planes; plane++, result += block->pitch) {
+        const uint8_t *row = depth == 1 ? rows[plane] : rows[0] + plane;
+        for (size_t x = 0; x < block->count; x++) {
+            const uint8_t *from = row + 2 * depth * (size_t)block->targets[x].pair;
+            int32_t high = 0, low = 0;
+            for (size_t tap = 0; tap < taps; tap++) {
+                high += from[tap * depth] * block->high[x * taps + tap];
+                low += from[tap * depth] * block->low[x * taps + tap];
+            }
+            result[x] =
+                rounded((int32_t)(((uint32_t)high << (FINE_BITS - block->bits)) + (uint32_t)low));
+        }
+    }
 }
 
 static void across_sums(const Across *across, const uint8_t *row, uintptr_t ahead, void *result) {
     (void)ahead;
-    for (size_t plane = 0; plane < planes_of(across); plane++)
-        for (size_t x = 0; x < across->count; x++)
-            ((int32_t *)result)[plane * across->pitch / 4 + x] = sum_at(across, row + plane, x);
+    for (size_t plane = 0; plane < planes_of(across); plane++) {
+        int32_t *to = (int32_t *)result + plane * across->pitch / 4;
+        for (size_t x = 0; x < across->count; x++) {
+            const uint8_t *from = row + across->offsets[x] + plane;
+            to[x] = 0;
+            for (size_t tap = 0; tap < 4; tap++) {
+                const int16_t *w = across->weights + tap / 2 * across->run + 2 * x + tap % 2;
+                to[x] += from[tap * across->depth] * (w[0] * 256 + w[2 * across->run]);
+            }
+        }
+    }
 }
 
 static void down_levels(const void *const *rows, const int32_t *weights, size_t taps, size_t count,

@@ -22,6 +22,11 @@ static inline bool is_paired(Filter filter) {
     return filter == PILLOW_NEAREST || filter == OPENCV_NEAREST || filter == OPENCV_BILINEAR;
 }
 
+/* Whether it widens as the image shrinks, and rounds after each pass. */
+static inline bool is_wide(Filter filter) {
+    return within(filter, PILLOW_BILINEAR, PILLOW_LANCZOS);
+}
+
 size_t most_taps(Filter filter, Side side, int64_t extent);
 
 /* Fills taps that are all 0, for the pixels from `first` on. Returns the pixels that they read.

@@ -1,7 +1,7 @@
 /* The vector loops, written once for AVX2 and NEON.
  *
- * Across a row, each integer of a vector makes a pixel of its own, so no sum crosses a vector.
- * Pillow's weights have 22 bits. They are applied as a high and a low part of 16 bits each.
+ * Each integer of a vector makes a pixel of its own, so no sum crosses a vector. Weights of 22 bits
+ * are applied as a high and a low part of 16 bits each.
  */
 #include "plain.h"
 
@@ -110,69 +110,38 @@ static TARGET void down_pairs(const void *const *rows, const int32_t *weights, s
     }
 }
 
-/* Four taps of each pixel, for each plane. */
-INLINE void gather_group(const uint8_t *row, const int32_t *offsets, size_t depth, Bytes *taps) {
-    static const int8_t of_3[] = {0, 3, 6, 9, 1, 4, 7, 10, 2, 5, 8, 11, -1, -1, -1, -1};
-    static const int8_t of_4[] = {0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, -1, -1, -1, -1};
-    if (depth == 1) {
-        taps[0] = gather_4(row, offsets);
-        return;
-    }
-    Bytes x[4];
-    UNROLLED for (size_t at = 0; at < 4; at++) x[at] =
-        pick(gather_16(row, offsets + at), depth == 3 ? of_3 : of_4);
-    Bytes front = zip_low(x[0], x[1], 32), back = zip_low(x[2], x[3], 32);
-    taps[0] = zip_low(front, back, 64), taps[1] = zip_high(front, back, 64);
-    taps[2] = zip_low(zip_high(x[0], x[1], 32), zip_high(x[2], x[3], 32), 64);
-}
-
-INLINE void groups_at(Across across, size_t depth, bool to_levels, const uint8_t *row,
-                      uintptr_t ahead, uint8_t *result) {
+INLINE void sums_at(Across across, size_t depth, const uint8_t *row, uintptr_t ahead, int32_t *to) {
     const size_t planes = depth == 1 ? 1 : 3;
-    const int16_t *w = across.weights;
     for (size_t x = 0; x < across.count; x += WIDTH) {
         Sums high[3] = {0}, low[3] = {0};
-        for (size_t group = 0; group < across.groups; group++, w += 8 * WIDTH) {
-            Bytes taps[3];
-            fetch(ahead + (size_t)across.offsets[x] + 2 * WIDTH * depth * group);
-            gather_group(row + 4 * depth * group, across.offsets + x, depth, taps);
+        for (size_t at = 0; at < WIDTH; at += 4) fetch(ahead + (size_t)across.offsets[x + at]);
+        UNROLLED for (size_t pair = 0; pair < 2; pair++) {
+            Words taps[3];
+            const int16_t *w = across.weights + pair * across.run + 2 * x;
+            gather_pairs(row + 2 * depth * pair, across.offsets + x, depth, taps);
             UNROLLED for (size_t plane = 0; plane < planes; plane++) {
-                Words even = evens(taps[plane]), odd = odds(taps[plane]);
-                high[plane] = add_products(high[plane], even, load(w));
-                high[plane] = add_products(high[plane], odd, load(w + 2 * WIDTH));
-                low[plane] = add_products(low[plane], even, load(w + 4 * WIDTH));
-                low[plane] = add_products(low[plane], odd, load(w + 6 * WIDTH));
+                high[plane] = add_products(high[plane], taps[plane], load(w));
+                low[plane] = add_products(low[plane], taps[plane], load(w + 2 * across.run));
             }
         }
         UNROLLED for (size_t plane = 0; plane < planes; plane++) {
             Ints sums = joined(high[plane], low[plane]);
-            if (to_levels)
-                store_ints_as_levels(result + plane * across.pitch + x, rounded(sums));
-            else
-                memcpy(result + plane * across.pitch + 4 * x, &sums, sizeof sums);
+            memcpy(to + plane * (across.pitch / 4) + x, &sums, sizeof sums);
         }
     }
 }
 
-INLINE void across_groups(const Across *across, bool to_levels, const uint8_t *row, uintptr_t ahead,
-                          void *result) {
-    if (across->depth == 1)
-        groups_at(*across, 1, to_levels, row, ahead, result);
-    else if (across->depth == 3)
-        groups_at(*across, 3, to_levels, row, ahead, result);
-    else
-        groups_at(*across, 4, to_levels, row, ahead, result);
-}
-
-static TARGET void across_levels(const Across *across, const uint8_t *row, uintptr_t ahead,
-                                 void *result) {
-    across_groups(across, true, row, ahead, result);
-}
-
 static TARGET void across_sums(const Across *across, const uint8_t *row, uintptr_t ahead,
                                void *result) {
-    across_groups(across, false, row, ahead, result);
+    if (across->depth == 1)
+        sums_at(*across, 1, row, ahead, result);
+    else if (across->depth == 3)
+        sums_at(*across, 3, row, ahead, result);
+    else
+        sums_at(*across, 4, row, ahead, result);
 }
+
+#include "blocks.h"
 
 static TARGET void down_levels(const void *const *rows, const int32_t *weights, size_t taps,
                                size_t count, uint8_t *to) {
