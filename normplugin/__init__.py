@@ -9,8 +9,16 @@ if TYPE_CHECKING:
     from normplugin.diagnosis.values import diagnose
     from normplugin.inputs.geometry import Geometry
     from normplugin.inputs.normalization import InputFormat, Normalization
+    from normplugin.inputs.preprocessor import Preprocessor
 
-__all__ = ["Geometry", "InputFormat", "Normalization", "NormpluginError", "diagnose"]
+__all__ = [
+    "Geometry",
+    "InputFormat",
+    "Normalization",
+    "NormpluginError",
+    "Preprocessor",
+    "diagnose",
+]
 # A hook's start from its cache comes through here, and needs none of these.
 __getattr__, __dir__ = lazily(
     __name__,
@@ -18,4 +26,5 @@ __getattr__, __dir__ = lazily(
     "inputs.normalization",
     diagnose="diagnosis.values",
     Geometry="inputs.geometry",
+    Preprocessor="inputs.preprocessor",
 )

@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 import shutil
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import onnx
 import onnx_ir as ir
@@ -22,6 +22,7 @@ from normplugin.forms import Operators, Table
 from normplugin.graph.nodes import Graph, Value
 from normplugin.graph.tensors import DType
 from normplugin.graph.weights import IN_MEMORY_LIMIT
+from normplugin.native import library
 from normplugin.pipeline.record import KEY, Record
 from ort_transforms import (
     facts,
@@ -58,6 +59,7 @@ class OnnxDocument(Document[Any]):
 
     def __init__(self, source: Any, folder: str | None = None) -> None:
         super().__init__(source)
+        self._folder = folder
         home = resolved = Path(folder or ".").resolve()
         if self.path:
             self._stamp, proto = _stamp(self.path), storage.read(self.path)
@@ -82,6 +84,13 @@ class OnnxDocument(Document[Any]):
         self._ir, self._inlined = loading.deserialize(proto), False
         self._data.adopt(self._ir)
         self._inline(everything=False)
+
+    def reopened(self) -> Self:
+        return type(self)(self.source, self._folder)
+
+    def write_natively(self) -> None:
+        library.require()
+        self.target = replace(self.target, kernels=True)
 
     def _inline(self, everything: bool) -> None:
         if self._ir.functions and scopes.inline(self._ir, self._names, everything):

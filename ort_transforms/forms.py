@@ -36,7 +36,7 @@ from ort_transforms.kernels import forms as kernel_forms
 
 
 def table(opset: int, target: Target) -> Table:
-    own = kernel_forms.table() if target.kernels else {}
+    own = kernel_forms.table(target.session) if target.kernels else {}
     framing = frames.table(target, frames.byte_products)
     return joined(own, framing, _on_the_cpu(opset) if target.cpu else {}, _anywhere(opset))
 

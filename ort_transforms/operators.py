@@ -13,6 +13,8 @@ import onnx_ir as ir
 from normplugin.graph import layers, ops
 from normplugin.graph.lifting import Meaning, constant_value
 from normplugin.graph.tensors import Constant, along
+from normplugin.native import library
+from normplugin.pipeline.marks import KernelCall
 from ort_transforms import norms, quantizers, scikit
 from ort_transforms.calls import Call
 
@@ -39,6 +41,8 @@ _RANDOM = ("Random", "Bernoulli", "Multinomial", "Dropout")
 
 def translate(call: Call) -> Meaning:
     name = call.node.op_type
+    if call.node.domain == library.DOMAIN and name in library.FRAMES.values():
+        return KernelCall()
     table = _STANDARD if call.is_standard else _OTHER_DOMAINS.get(call.node.domain, {})
     meaning = table[name](call) if name in table and call.input(0) and call.node.outputs else None
     is_norm = name.endswith(("Normalization", "Norm")) or name in _OTHER_NORMS

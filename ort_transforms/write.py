@@ -79,6 +79,8 @@ class OnnxEditor(Builder):
                     inputs = [*inputs, self.ints(*axes)]
                     return self.add(_REDUCTIONS[kind], inputs, keepdims=int(keep))
                 return self.add(_REDUCTIONS[kind], inputs, axes=list(axes), keepdims=int(keep))
+            case ops.Custom():
+                return self._custom(op, inputs, node.output)
             case ops.Written():
                 return self._operator(op, inputs, node.input)
             case ops.BatchNorm(epsilon, spatial=True, training=False):
@@ -245,12 +247,10 @@ class OnnxEditor(Builder):
                 return add("LpNormalization", inputs, axis=axis, p=p)
             case ops.Depthwise(channels):
                 return add("Conv", inputs, group=channels)
-            case ops.Custom():
-                return self._custom(op, inputs, x)
         raise AssertionError(f"no ONNX operator for {op} at opset {opset}")
 
-    def _custom(self, op: ops.Custom, inputs: list[ir.Value], x: Value) -> ir.Value:
-        """Nothing infers its type and shape, so they are declared."""
+    def _custom(self, op: ops.Custom, inputs: list[ir.Value], result: Value) -> ir.Value:
+        """Only our library infers its type and shape, so they are declared for other tools."""
         slots: list[Any] = list(inputs)
         for gap in sorted(op.gaps):
             slots.insert(gap, None)
@@ -259,10 +259,10 @@ class OnnxEditor(Builder):
         for root in roots(self._model):
             root.opset_imports.setdefault(op.domain, 1)
         self._declared.add(y)
-        if x.dtype is not None:
-            y.dtype = ir.DataType.from_numpy(x.dtype)
-        if x.rank is not None:
-            y.shape = ir.Shape([x.size(axis) for axis in range(x.rank)])
+        if result.dtype is not None:
+            y.dtype = ir.DataType.from_numpy(result.dtype)
+        if result.rank is not None:
+            y.shape = ir.Shape([result.size(axis) for axis in range(result.rank)])
         return y
 
     def _reweigh(self, node: Node[Any], op: ops.Linear, parameters: list[ir.Value]) -> ir.Value:

@@ -7,7 +7,7 @@ import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
-from typing import Any, ClassVar, Generic, Literal, TypeAlias, TypeVar
+from typing import Any, ClassVar, Generic, Literal, Self, TypeAlias, TypeVar
 
 from normplugin.base import files, requirements
 from normplugin.base.errors import NormpluginError
@@ -19,6 +19,7 @@ from normplugin.graph.nodes import Graph, Value
 from normplugin.graph.tensors import Array, DType
 from normplugin.graph.writing import Editor, write_back
 from normplugin.pipeline import inserting, marks
+from normplugin.pipeline.framing import Framing
 from normplugin.pipeline.pipeline import Pipeline
 from normplugin.pipeline.record import Record, decode, encode
 from normplugin.recognise import recognise
@@ -43,6 +44,8 @@ class Document(ABC, Generic[ModelT]):
     suffix: ClassVar[str]
     # The widest type in which the runtime really computes.
     widest_float: ClassVar[str] = "f64"
+    # Whether the runtime can lose the error that one of our operators raises.
+    loses_errors: ClassVar[bool] = False
     # What makes the benchmark's models clearly faster when rewritten, as reports call it.
     pays_to_rewrite: ClassVar[tuple[str, ...]] = ()
     # The kinds of norm that run faster through the hook than any file can.
@@ -67,6 +70,14 @@ class Document(ABC, Generic[ModelT]):
             if problem := open_problem(self.path):
                 raise NormpluginError(problem)
 
+    def reopened(self) -> Self:
+        """Another copy of the source."""
+        return type(self)(self.source)
+
+    def write_natively(self) -> None:
+        """Let the file hold our own operators."""
+        raise NormpluginError("--native applies to ONNX only; write an .onnx file, or use the hook")
+
     def new_report(self) -> Report:
         return Report(self.runtime, list(self.changes), notes=list(self.notes))
 
@@ -78,10 +89,10 @@ class Document(ABC, Generic[ModelT]):
         """Make the replaceable weights constants."""
         return
 
-    def graphs(self) -> list[Graph]:
+    def graphs(self, framings: Mapping[str, Framing] | None = None) -> list[Graph]:
         """The model's scopes with their spellings recognised: the main graph, then inner ones."""
         graphs = self.lift()
-        marks.seal(graphs[0])
+        marks.seal(graphs[0], framings or {})
         for graph in graphs:
             recognise(graph)
         return graphs

@@ -19,6 +19,7 @@ from normplugin.base.report import Report
 from normplugin.base.warning import warn
 from normplugin.inputs.geometry import Geometry, geometry_of
 from normplugin.inputs.normalization import InputFormat, Normalization, normalization_of
+from normplugin.inputs.preprocessor import Preprocessor, of_pipeline
 from normplugin.inputs.requests import PerInput
 from normplugin.pipeline.record import Record
 
@@ -54,6 +55,13 @@ class Result(Generic[ModelT]):
         return {name: found for name, each in pipelines.items() if (found := geometry_of(each))}
 
     @cached_property
+    def preprocessors(self) -> dict[str, Preprocessor]:
+        """By name, for each batch of images: what ``extract`` took out, as a function."""
+        gone = self._taken.inputs.keys() - self._document.record.inputs.keys()
+        made = {name: of_pipeline(each) for name, each in self._taken.inputs.items()}
+        return {name: each for name, each in made.items() if each and name in gone}
+
+    @cached_property
     def model(self) -> ModelT:
         with explained():
             return self._document.model()
@@ -79,13 +87,17 @@ class Verbs(Generic[ModelT]):
     def __init__(self, load: Callable[[Any], Document[ModelT]]) -> None:
         self._open = load
 
-    def _load(self, model: Any, freeze_weights: bool = False) -> Document[ModelT]:
-        arguments.check_flags(freeze_weights=freeze_weights)
+    def _load(
+        self, model: Any, freeze_weights: bool = False, native: bool = False
+    ) -> Document[ModelT]:
+        arguments.check_flags(freeze_weights=freeze_weights, native=native)
         is_path = isinstance(model, str | os.PathLike)
         source = arguments.as_path("model", model) if is_path else model
         document = verbs.load_lowered(self._open, source)
         if freeze_weights:
             document.freeze_weights()
+        if native:
+            document.write_natively()
         return document
 
     @public
@@ -103,18 +115,21 @@ class Verbs(Generic[ModelT]):
         tune: bool = False,
         shapes: Shapes | None = None,
         freeze_weights: bool = False,
+        native: bool = False,
     ) -> Result[ModelT]:
         """Fold what is fixed and pick the fastest forms: same inputs, same outputs.
 
-        ``tune`` times the forms on this machine, with ``shapes`` for dynamic inputs.
+        ``tune`` times the forms on this machine, with ``shapes`` for dynamic inputs. With
+        ``native``, an ONNX model holds our own operators, and needs our library to run.
         """
         arguments.check_flags(tune=tune)
         sizes = arguments.as_shapes(shapes)
         if tune:
             from normplugin.measure import tuning
 
-            return Result(*tuning.tune(lambda: self._load(model, freeze_weights), sizes, Budget()))
-        document = self._load(model, freeze_weights)
+            load = partial(self._load, model, freeze_weights, native)
+            return Result(*tuning.tune(load, sizes, Budget()))
+        document = self._load(model, freeze_weights, native)
         return Result(document, verbs.optimize(document))
 
     @public
@@ -131,13 +146,14 @@ class Verbs(Generic[ModelT]):
         output_normalization: PerInput[Normalization] = None,
         output_format: PerInput[InputFormat] = None,
         portable: bool = False,
+        native: bool = False,
     ) -> Result[ModelT]:
         """Put input normalization into the model, then optimize it.
 
         With ``geometry`` the model takes frames of any size. It is a Geometry, or "stretch",
         "crop" or "letterbox" to the model's own size. ``output_normalization`` is undone on an
         output, which is then given in ``output_format``. With ``portable``, the steps are written
-        in the few operators that GPUs and other runtimes have.
+        in the few operators that GPUs and other runtimes have. ``native`` is as in ``optimize``.
         """
         arguments.check_per_input("normalization", normalization, Normalization)
         arguments.check_per_input("input_format", input_format, InputFormat)
@@ -146,7 +162,7 @@ class Verbs(Generic[ModelT]):
         arguments.check_per_input("output_format", output_format, InputFormat)
         arguments.check_flags(reverse_channels=reverse_channels, portable=portable)
         channel_axis = arguments.as_whole("channel_axis", channel_axis)
-        document = self._load(model, freeze_weights)
+        document = self._load(model, freeze_weights, native)
         order = verbs.BakeOrder(
             normalization,
             input_format,

@@ -25,6 +25,7 @@ _COMMANDS = (
     "bench",
     "demo",
     "cache",
+    "library",
 )
 
 

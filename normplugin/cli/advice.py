@@ -13,6 +13,8 @@ from normplugin.base.report import Report, printable
 def likely_gain(document: Document[Any], report: Report) -> str:
     """A guess, from what the same changes did for the benchmark's models."""
     changed = {entry.what for entry in report.changes}
+    if document.target.kernels and changed & {"framing", "group norm", "instance norm"}:
+        return "Speed: a gain is likely, as the native kernels take fewer passes."
     if paying := [what for what in document.pays_to_rewrite if what in changed]:
         what = " and ".join(paying)
         return f"Speed: a gain is likely, as {document.runtime} runs {what} faster in the new form."

@@ -13,7 +13,7 @@ from normplugin.base.errors import NormpluginError, check_choice
 from normplugin.cli import flags, neighbours, numbers
 from normplugin.cli.common import Model, Output, Shape, Verify, app, examples
 from normplugin.cli.resizing import ResizeFlags, of_config
-from normplugin.cli.writing import budget, finish, in_folder, open_for, writes
+from normplugin.cli.writing import Native, budget, finish, in_folder, open_for, writes
 from normplugin.configs import suiting
 from normplugin.inputs.normalization import DTYPES, PRESET_NAMES, InputFormat
 from normplugin.pixels.colours import FORMATS, MATRICES
@@ -102,6 +102,7 @@ def bake(
     portable: Annotated[
         bool, Option("--portable", help="Use only operators that GPUs and other runtimes have.")
     ] = False,
+    native: Native = False,
     shape: Shape = None,
     verify: Verify = True,
 ) -> None:
@@ -134,7 +135,7 @@ def bake(
         flag = "--out-name" if out_name and not at_output else "--input"
         raise NormpluginError(f"{flag} names a port, but no flag says what to do there; add one")
     found = configs.load_by_input(config) if config else numbers.preset(preset)
-    geometry, document = sizing.geometry(config), open_for(model, output)
+    geometry, document = sizing.geometry(config), open_for(model, output, native)
     if uses_optimizer:
         inputs = list(document.lift()[0].inputs)
         for chosen in name or ():

@@ -10,7 +10,7 @@ from typer import Option
 from normplugin import verbs
 from normplugin.cli import advice, flags
 from normplugin.cli.common import Model, Output, Shape, Verify, app, examples
-from normplugin.cli.writing import budget, finish, open_for, writes
+from normplugin.cli.writing import Native, budget, finish, open_for, writes
 
 
 @app.command(
@@ -23,6 +23,7 @@ def optimize(
     tune: Annotated[
         bool, Option("--tune", help="Time the forms here and keep the fastest.")
     ] = False,
+    native: Native = False,
     shape: Shape = None,
     verify: Verify = True,
 ) -> None:
@@ -31,10 +32,10 @@ def optimize(
         from normplugin.measure import tuning
 
         document, report = tuning.tune(
-            lambda: open_for(model, output), flags.parse_shapes(shape or ()), budget()
+            lambda: open_for(model, output, native), flags.parse_shapes(shape or ()), budget()
         )
     else:
-        document = open_for(model, output)
+        document = open_for(model, output, native)
         report = verbs.optimize(document)
     finish(document, report, output, verify, shape)
     if not tune:  # Tuning has reported measurements.

@@ -25,6 +25,9 @@ from normplugin.cli.writing_folders import write_folder
 from normplugin.pipeline.record import Record
 
 Command = Callable[..., None]
+Native = Annotated[
+    bool, typer.Option("--native", help="Use our own operators; see 'normplugin library'.")
+]
 Strict = Annotated[
     bool, typer.Option("--strict", help="Write only on a match; 'not verified' exits with 3.")
 ]
@@ -110,9 +113,12 @@ def in_folder() -> bool:
     return _checks.get().in_folder
 
 
-def open_for(model: Path, output: Path) -> Document[Any]:
+def open_for(model: Path, output: Path, native: bool = False) -> Document[Any]:
     files.check_writable(output)
-    return load(model, output, _checks.get().freeze_weights)
+    document = load(model, output, _checks.get().freeze_weights)
+    if native:
+        document.write_natively()
+    return document
 
 
 def finish(

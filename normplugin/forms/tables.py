@@ -59,7 +59,7 @@ def joined(*tables: Table) -> Table:
 class Target:
     """Where the model goes: into a file or a running ``session``, on the ``cpu`` or elsewhere.
 
-    With ``kernels``, the session can run the adapter's own operators.
+    With ``kernels``, it may hold our own operators.
     """
 
     session: bool = False

@@ -60,7 +60,7 @@ class Geometry:
     def load(cls, path: str | os.PathLike[str]) -> Geometry:
         """Read a preprocessing config, the one in a model's folder, or a baked model's record."""
         path = arguments.as_path("path", path)
-        if steps := _recorded(path) or configs.load_steps(path):
+        if steps := steps_in(path):
             return cls(steps)
         raise NormpluginError(
             f"{path} says nothing about resizing, cropping or padding; "
@@ -225,6 +225,10 @@ def _normalized(image: Array, normalization: Normalization) -> Array:
         )
     spec = Spec("f32", image.shape, image.ndim - 1)
     return Pipeline(spec, spec, tuple(steps_of(normalization))).apply(image)
+
+
+def steps_in(path: Path) -> tuple[Spatial, ...]:
+    return _recorded(path) or configs.load_steps(path)
 
 
 def _recorded(path: Path) -> tuple[Spatial, ...]:

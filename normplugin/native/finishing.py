@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -21,6 +21,21 @@ class Finish:
     shift: tuple[float, ...] = (0,)
     low: tuple[float, ...] = (-np.inf,)
     high: tuple[float, ...] = (np.inf,)
+
+    def swapped(self) -> Finish:
+        """This finish and then a swap. The next two also add to its end."""
+        numbers = self.scale, self.shift, self.low, self.high
+        return Finish(not self.swap, *(each[::-1] for each in numbers))
+
+    def scaled(self, scale: Array, shift: Array) -> Finish:
+        """No scale is 0."""
+        a, b = scale * self.low + shift, scale * self.high + shift
+        numbers = scale * self.scale, scale * self.shift + shift, np.minimum(a, b), np.maximum(a, b)
+        return Finish(self.swap, *map(tuple, numbers))
+
+    def clipped(self, low: Array, high: Array) -> Finish:
+        bounds = np.clip(self.low, low, high), np.clip(self.high, low, high)
+        return replace(self, low=tuple(bounds[0]), high=tuple(bounds[1]))
 
     def apply(self, pixels: Array) -> Array:
         """In float64, on channels that come last."""

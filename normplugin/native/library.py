@@ -12,7 +12,11 @@ import os
 import sys
 from pathlib import Path
 
+from normplugin.base.errors import NormpluginError
+
 SWITCH = "NORMPLUGIN_KERNELS"
+# The domain of our operators, and by the type that it gives, the name of the one for frames.
+DOMAIN, FRAMES = "normplugin", {"f32": "Frames", "u8": "ByteFrames"}
 _FILES = {"windows": "normplugin.dll", "macos": "libnormplugin.dylib"}
 
 
@@ -42,6 +46,7 @@ def _loaded() -> ctypes.CDLL | OSError:
             (library.instruction_set, [size]),
             (library.frame_instruction_set, [size]),
             (library.frame_batch, [address, size] * 2 + [address] * 3 + [size] * 2),
+            (library.frame_tensor, [address, size] * 2 + [address, address, size] * 2),
         ):
             function.argtypes, function.restype = arguments, text
     except (OSError, AttributeError) as error:  # An older build lacks a function.
@@ -74,6 +79,11 @@ def absence() -> str:
         return f"{SWITCH} is 0"
     cause = f"they do not load ({_loaded()})" if LIBRARY.exists() else "they were not compiled"
     return f"{cause}; run python -m normplugin.native.build"
+
+
+def require() -> None:
+    if not available():
+        raise NormpluginError(f"there are no native kernels, as {absence()}")
 
 
 def status() -> str:

@@ -79,7 +79,8 @@ def _header(op: Framing, swap: bool) -> list[int]:
     return [
         *(_PACKINGS.get(op.source or "", 0), depth(op), _planes(op), op.channels),
         *(order + [0] * _MOST_CHANNELS)[:_MOST_CHANNELS],
-        *(op.gives_planes, op.dtype == "u8"),
+        *(op.takes_planes, op.gives_planes, op.dtype == "u8"),
+        *(side or 0 for side in op.size),
         *(round(share) for share in shares),
         *(matrix.black, *(round(factor * 2**20) for factor in factors)),
         len(op.steps),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
+from collections.abc import Mapping
 from typing import Any
 
 from normplugin.graph import ops
@@ -15,11 +16,17 @@ from normplugin.pipeline.framing import Framing
 END_MARK = 2.0**127
 
 
+class KernelCall(ops.Opaque):
+    """Our own operator in a file, which is a whole front."""
+
+
 def find_end(x: Value, op: Framing) -> Value | None:
     """The result of the front at an input of a graph that was lifted, but not recognised."""
     queue, seen = deque(x.readers), set(x.readers)
     while queue:
         node = queue.popleft()
+        if isinstance(node.op, KernelCall):
+            return node.output
         if _is_end(node):
             cast_back = node.output.sole_reader if op.dtype == "u8" else None
             return (cast_back or node).output
@@ -29,8 +36,14 @@ def find_end(x: Value, op: Framing) -> Value | None:
     return None
 
 
-def seal(graph: Graph) -> None:
-    """Hide the insides of any front from the rules and the reports."""
+def seal(graph: Graph, framings: Mapping[str, Framing]) -> None:
+    """Hide the insides of any front from the rules and the reports.
+
+    The fronts of the inputs in ``framings`` become those ops again.
+    """
+    for name, op in framings.items():
+        if (end := find_end(x := graph.inputs[name], op)) and end.producer:
+            apply(graph, Naming(end.producer, op, [x]))
     ends = filter(_is_end, graph.each(ops.Elementwise))
     pending, seen = [value for node in ends for value in node.inputs], set()
     while pending:

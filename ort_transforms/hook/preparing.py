@@ -64,11 +64,12 @@ def prepare(document: OnnxDocument, hook: Hook, plan: Plan, is_kept: bool) -> Pr
         # The runtime takes the file's values where it fuses, and a rewrite changes where it can.
         hook, document.obstacle = Hook(), "the session options replace some of its weights"
     facts = hook.rewrite(document, plan.cpu, plan.kernels)
-    if not document.changed:
+    # A file that was written with --native needs the library, even if nothing else changes.
+    if has_kernels := plan.kernels and kernels.DOMAIN in _domains(document._ir):
+        facts |= {"kernels": True, "changed": True}
+    if not facts["changed"]:
         return Prepared(facts)
     separate_ends(document._ir)
-    if has_kernels := kernels.DOMAIN in _domains(document._ir):
-        facts["kernels"] = True
     # The kernels need it for their layout. Otherwise it pays only from the second start.
     if plan.finishes and (is_kept or has_kernels):
         try:

@@ -7,12 +7,12 @@ from __future__ import annotations
 
 from typing import Any
 
-from normplugin.native.library import LIBRARY, SWITCH, available, instruction_sets, status
+from normplugin.native.library import DOMAIN, LIBRARY, SWITCH, available, instruction_sets, status
 from ort_transforms.entries import entry
 
-__all__ = ["LIBRARY", "SWITCH", "available", "instruction_sets", "status"]
+__all__ = ["DOMAIN", "LIBRARY", "SWITCH", "available", "instruction_sets", "status"]
 
-DOMAIN, OPERATOR = "normplugin", "Norm"
+OPERATOR = "Norm"
 _REGISTERED = "normplugin.kernels"
 
 

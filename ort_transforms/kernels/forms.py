@@ -1,7 +1,8 @@
 """The forms that only a session with our library can run.
 
 The operator ``normplugin.Norm`` gives ``after(scale * norm(before(x)) + bias + residual)``. Inputs
-that do not fit give an error of the runtime.
+that do not fit give an error of the runtime. Files hold it, so none of this may change within
+version 1 of the domain.
 
 x                 [N, C, ...], or [N, ..., C] with channels_last
 scale, and the optional bias, slope_before and slope_after
@@ -37,12 +38,14 @@ from normplugin.graph.patch import Patch
 from ort_transforms.kernels import DOMAIN, OPERATOR, instruction_sets
 
 
-def table() -> Table:
+def table(for_session: bool) -> Table:
     norm = Choice(kernel, requires=is_f32)
     # The kernel applies its parameters for nothing, so no layer's weights need to change.
     stays = Choice(in_place, lambda node: is_f32(node) and around_norm(node) is not None)
-    # The runtime's own GELU is tuned for each processor, and the portable code is not.
-    gelu = [Choice(activation_kernel, _on_a_map, is_f32)] * (len(instruction_sets()) > 1)
+    # The runtime's own GELU is tuned for each processor, and the portable code is not. It pays
+    # only in the layout that a session gets.
+    pays = for_session and len(instruction_sets()) > 1
+    gelu = [Choice(activation_kernel, _on_a_map, is_f32)] * pays
     return {
         **{kind: [norm] for kind in ("group", "instance", "global_response")},
         **{f"{kind} parameters": [stays] for kind in ("group", "global_response")},

@@ -20,7 +20,7 @@ from contextlib import contextmanager, suppress
 from onnx import GraphProto, ModelProto, NodeProto, TensorProto, helper
 
 from ort_transforms.kernels import DOMAIN
-from ort_transforms.kernels.protos import attribute, is_kernel, keep_only, walk
+from ort_transforms.kernels.protos import attribute, is_kernel, is_norm, keep_only, walk
 from ort_transforms.kernels.reorders import (
     BLOCKED,
     block_size,
@@ -37,7 +37,7 @@ Shapes = dict[str, list[int | None]]
 
 def uses_kernels(model: ModelProto) -> bool:
     in_functions = (node for function in model.functions for node in function.node)
-    return any(node.domain == DOMAIN for node in walk([*model.graph.node, *in_functions]))
+    return any(is_norm(node) for node in walk([*model.graph.node, *in_functions]))
 
 
 def blocked(model: ModelProto, optimize: Callable[[ModelProto], ModelProto]) -> ModelProto:
@@ -54,7 +54,7 @@ def _shapes(graph: GraphProto) -> Shapes:
     return {
         node.name: [size.dim_value or None for size in declared[node.output[0]]]
         for node in graph.node
-        if node.domain == DOMAIN and declared.get(node.output[0])
+        if is_norm(node) and declared.get(node.output[0])
     }
 
 
@@ -65,7 +65,7 @@ def _share_buffers(graph: GraphProto, shapes: Shapes) -> None:
     """
     declared: dict[str, list[int | str]] = {}
     for kernel in graph.node:
-        if kernel.domain == DOMAIN and kernel.name in shapes:
+        if is_norm(kernel) and kernel.name in shapes:
             x, y, sizes = kernel.input[0], kernel.output[0], list(shapes[kernel.name])
             if is_blocked(kernel) and sizes[1]:
                 sizes[1] += -sizes[1] % block_size()

@@ -7,7 +7,7 @@ from typing import Any
 
 from onnx import NodeProto, helper
 
-from ort_transforms.kernels import DOMAIN
+from ort_transforms.kernels import DOMAIN, OPERATOR
 
 # The place of that input of the operator.
 RESIDUAL = 5
@@ -17,9 +17,13 @@ def attribute(node: NodeProto, name: str) -> Any:
     return next((helper.get_attribute_value(a) for a in node.attribute if a.name == name), None)
 
 
+def is_norm(node: NodeProto) -> bool:
+    return (node.domain, node.op_type) == (DOMAIN, OPERATOR)
+
+
 def is_kernel(node: NodeProto) -> bool:
     """One that takes channels first, and so can take them in blocks."""
-    return node.domain == DOMAIN and not attribute(node, "channels_last")
+    return is_norm(node) and not attribute(node, "channels_last")
 
 
 def walk(nodes: Iterable[NodeProto]) -> Iterator[NodeProto]:

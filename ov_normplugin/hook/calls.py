@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextvars
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,6 +10,7 @@ from typing import Any, NamedTuple
 from normplugin.base.errors import NormpluginError
 from normplugin.hooks.cache import Cache
 from normplugin.hooks.hook import Hook, announce
+from normplugin.native import library
 from ov_normplugin import records
 from ov_normplugin.hook import encryption, properties
 from ov_normplugin.hook.given import GivenModel
@@ -52,7 +54,11 @@ class HookedCall:
     def compile_model(
         self, model: Any, device_name: Any = None, config: Any = None, *, weights: Any = None
     ) -> Any:
-        config = properties.by_name(config)
+        return self._compile(model, device_name, properties.by_name(config), weights, True)
+
+    def _compile(
+        self, model: Any, device_name: Any, config: dict[str, Any], weights: Any, kernels: bool
+    ) -> Any:
         if "COMPILED_BLOB" in config:
             if self._hook.bakes:
                 raise NormpluginError("a COMPILED_BLOB cannot be baked; compile the model instead")
@@ -62,7 +68,9 @@ class HookedCall:
         mark: ReadMark | None = getattr(model, "_normplugin", None)
         self._limit_cache(device_name, config, mark)
         cpu = properties.runs_on_cpu(self._core, device_name, config)
-        rewrites = Rewrites(self._core, self._cache, self._hook, cpu)
+        rewrites = Rewrites(
+            self._core, self._cache, self._hook, cpu, kernels and cpu and library.available()
+        )
         if mark and mark.hook is self._hook:
             rewrites = rewrites._replace(hook=Hook())  # Reading has moved and baked already.
             rewrite = rewrites.after_reading(given, mark.key)
@@ -95,6 +103,8 @@ class HookedCall:
         try:
             compiled = compile_original() if is_original else compile_rewritten(rewrite.model)
         except RuntimeError as error:
+            if "kernels" in rewrite.facts:
+                return self._compile(model, device_name, config, weights, False)
             if rewrites.hook.bakes or is_original:
                 raise
             compiled = compile_original()  # If this fails too, the fault is not ours.
@@ -102,7 +112,22 @@ class HookedCall:
         else:
             if rewrite.facts:
                 announce(given.path, rewrite.facts, rewrite.is_cached)
+        if "kernels" in rewrite.facts:
+            self._export_without_kernels(compiled, model, device_name, config, weights)
         return compiled
+
+    def _export_without_kernels(self, compiled: Any, model: Any, *how: Any) -> None:
+        """A blob must import in any process, so exporting compiles the standard operations."""
+        if hasattr(model, "clone"):  # The caller may go on to edit it.
+            mark, model = getattr(model, "_normplugin", None), model.clone()
+            model._normplugin = mark
+        inside = contextvars.copy_context()
+
+        def export_model(*args: Any, **kwargs: Any) -> Any:
+            standard = inside.copy().run(self._compile, model, *how, False)
+            return standard.export_model(*args, **kwargs)
+
+        compiled.export_model = export_model
 
     def _limit_cache(self, device: Any, config: dict[str, Any], mark: ReadMark | None) -> None:
         """An entry would hold an encrypted model in the clear, and lose HETERO's affinities."""

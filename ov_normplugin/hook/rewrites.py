@@ -36,12 +36,13 @@ class Rewrite(NamedTuple):
 
 
 class Rewrites(NamedTuple):
-    """Those of one hook, for the CPU or for any device."""
+    """Those of one hook, for the CPU or for any device. ``kernels`` allows our own operation."""
 
     core: Any
     cache: Cache
     hook: Hook
     cpu: bool
+    kernels: bool = False
 
     def of(self, given: GivenModel) -> Rewrite:
         if given.path:
@@ -75,7 +76,7 @@ class Rewrites(NamedTuple):
 
         Should one have been edited in a way that the outline misses, it still runs as it is.
         """
-        key = key_of(read_key, contents.outline(given.model), self.cpu)
+        key = key_of(read_key, contents.outline(given.model), self.cpu, self.kernels)
         if read_key and (facts := self.cache.find(key)):
             return Rewrite(facts, is_cached=True)
         rewrite = self.of(given)
@@ -85,10 +86,17 @@ class Rewrites(NamedTuple):
 
     def make(self, given: GivenModel) -> Rewrite:
         """Without the cache."""
+        from ov_normplugin import kernel
         from ov_normplugin.document import OpenVinoDocument
 
-        facts = self.hook.rewrite(document := OpenVinoDocument(given.load()), self.cpu)
-        return Rewrite(facts, document.model() if document.changed else None)
+        facts = self.hook.rewrite(
+            document := OpenVinoDocument(given.load()), self.cpu, self.kernels
+        )
+        model = document.model() if document.changed else None
+        if self.kernels and model is not None and kernel.is_in(model):
+            facts["kernels"] = True
+            kernel.teach(self.core)
+        return Rewrite(facts, model)
 
     def _digest(self, model: Any) -> str | None:
         if not self.cache.limit or contents.size(model) > _MOST_BYTES_TO_DIGEST:
@@ -99,13 +107,17 @@ class Rewrites(NamedTuple):
             return None
 
     def _key(self, content: str) -> str:
-        return key_of(_installation.key(self.cache), self.hook.key, content, self.cpu)
+        return key_of(_installation.key(self.cache), self.hook.key, content, self.cpu, self.kernels)
 
     def _find(self, content: str) -> Rewrite | None:
         facts = self.cache.find(key := self._key(content))
         return None if facts is None else self._entry(key, facts)._replace(is_cached=True)
 
     def _entry(self, key: str, facts: Facts) -> Rewrite:
+        if "kernels" in facts:
+            from ov_normplugin import kernel
+
+            kernel.teach(self.core)
         return Rewrite(facts, self.cache.folder / key / _FILE if facts["changed"] else None, key)
 
     def _keep(self, given: GivenModel, content: str, files: Source | None = None) -> Rewrite:

@@ -9,7 +9,7 @@ def native():
         pytest.skip(library.status())
 
 
-@pytest.fixture(params=["tuned", "portable", "numpy"])
+@pytest.fixture(params=["avx512", "avx2", "neon", "portable", "numpy"])
 def instruction_set(request, monkeypatch):
     """The place of each way to run the kernel."""
     if request.param == "numpy":
@@ -17,6 +17,6 @@ def instruction_set(request, monkeypatch):
         return 0
     request.getfixturevalue("native")
     names = library.instruction_sets(for_frames=True)
-    if request.param == "tuned" and len(names) == 1:
-        pytest.skip("this processor has neither AVX2 nor NEON")
-    return 0 if request.param == "tuned" else names.index("portable")
+    if request.param not in names:
+        pytest.skip(f"this processor has no {request.param}")
+    return names.index(request.param)

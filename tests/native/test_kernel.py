@@ -24,6 +24,7 @@ SIZES = [
     ((96, 128), (48, 64)),
     ((37, 53), (201, 97)),
     ((64, 900), (64, 7)),
+    ((40, 1920), (20, 224)),
     ((1, 1), (5, 9)),
     ((3, 2), (1, 1)),
 ]
@@ -68,7 +69,7 @@ def test_each_filter_gives_what_its_library_gives(filter, instruction_set):
     if filter == "opencv-bicubic" and not cv2.ipp.useIPP():
         pytest.skip("without IPP, OpenCV rounds its bicubic weights to 11 bits")
     is_exact = library.available() and filter != "opencv-bicubic"
-    for (frame, size), source in zip(SIZES * 2, ["rgb"] * 8 + ["gray"] * 8, strict=True):
+    for (frame, size), source in zip(SIZES * 2, ["rgb"] * 9 + ["gray"] * 9, strict=True):
         image = frame_in(source, *frame)
         (ours,) = run(
             framing(Resize(Exactly(*size), filter), source=source), image, instruction_set

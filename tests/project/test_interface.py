@@ -18,9 +18,10 @@ HOOK = (
 )
 VERBS = {
     "inspect": "model, *, freeze_weights=False",
-    "optimize": "model, *, tune=False, shapes=None, freeze_weights=False",
+    "optimize": "model, *, tune=False, shapes=None, freeze_weights=False, native=False",
     "bake": "model, normalization=None, input_format=None, *, geometry=None, channel_axis=None, "
-    f"reverse_channels=False, freeze_weights=False, {OUTPUTS}, portable=False",
+    f"reverse_channels=False, freeze_weights=False, {OUTPUTS}, portable=False, "
+    "native=False",
     "extract": "model, *, freeze_weights=False",
     "move_to_preprocess": "model",
     "lower": "model, *, keep=(), opset=None, freeze_weights=False",
@@ -36,6 +37,7 @@ SIGNATURES = {
         "InputFormat": "dtype=None, layout=None, color=None, yuv=None",
         "Geometry": "steps=(), frame=None",
         "NormpluginError": None,
+        "Preprocessor": "normalization=None, input_format=None, geometry=None",
         "diagnose": "preprocess, normalization, *, color='rgb', layout=None, geometry=None",
     },
     ort_transforms: VERBS
@@ -54,14 +56,15 @@ FLAGS = {
     "verify": "--images --arrays --shape --tolerance --strict --timeout --memory",
     "bench": "--shape --runtime --seconds",
     "demo": "",
-    "optimize": f"{WRITING} --tune",
+    "library": "",
+    "optimize": f"{WRITING} --tune --native",
     "extract": f"{WRITING} --format",
     "lower": f"{WRITING} --keep --opset",
     "fuse": f"{WRITING} --opset",
     "bake": f"{WRITING} --preset --config --mean --std --rescale --input --dtype --layout --color "
     "--resize --filter --size --pad-value --write-config --yuv --crop-from --align --stride "
     "--clip --clip-normalized --standardize --epsilon --out-preset --out-mean --out-std "
-    "--out-rescale --out-clip --out-dtype --out-layout --out-color --out-name --portable "
+    "--out-rescale --out-clip --out-dtype --out-layout --out-color --out-name --portable --native "
     "--model-color --channel-axis --mean_values --scale_values --scale --reverse_input_channels",
 }
 
@@ -88,6 +91,7 @@ def test_results(runtime):
     assert public(result) == {
         "model",
         "report",
+        "preprocessors",
         "normalizations",
         "output_normalizations",
         "geometries",

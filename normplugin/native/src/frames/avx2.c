@@ -4,6 +4,7 @@
 #include <immintrin.h>
 
 #define WIDTH 8
+#define RUNS 1
 #define TARGET __attribute__((target("avx2,fma")))
 typedef __m256i Sums;
 #include "vectors.h"
@@ -45,9 +46,10 @@ INLINE Bytes gather_4(const uint8_t *row, const int32_t *offsets) {
 #undef TWO
 }
 
-INLINE Bytes from_rows(const uint8_t *const *rows, size_t offset) {
-    return (Bytes)_mm256_loadu2_m128i((const void *)(rows[4] + offset),
-                                      (const void *)(rows[0] + offset));
+INLINE void from_rows(const uint8_t *const *rows, size_t offset, size_t stride, Bytes *runs) {
+    (void)stride;
+    *runs = (Bytes)_mm256_loadu2_m128i((const void *)(rows[4] + offset),
+                                       (const void *)(rows[0] + offset));
 }
 
 INLINE void to_rows(uint8_t *first, size_t pitch, Bytes x) {
@@ -68,9 +70,12 @@ INLINE void store_ints_as_words(int16_t *to, Ints x) {
     _mm_storeu_si128((void *)to, lower_halves(V(as_words(x, x))));
 }
 
-INLINE Bytes pick(Bytes x, const int8_t indices[16]) {
-    __m128i lane = _mm_loadu_si128((const void *)indices);
-    return (Bytes)_mm256_shuffle_epi8(V(x), _mm256_broadcastsi128_si256(lane));
+INLINE Bytes in_each_lane(const int8_t *from) {
+    return (Bytes)_mm256_broadcastsi128_si256(_mm_loadu_si128((const void *)from));
+}
+
+INLINE Bytes pick_each(Bytes x, Bytes indices) {
+    return (Bytes)_mm256_shuffle_epi8(V(x), V(indices));
 }
 
 INLINE Bytes zip_low(Bytes a, Bytes b, int bits) {
@@ -90,7 +95,7 @@ INLINE Bytes as_levels(Words a, Words b) { return (Bytes)_mm256_packus_epi16(V(a
 INLINE Words upper_product(Words a, Words b) { return (Words)_mm256_mulhi_epi16(V(a), V(b)); }
 INLINE Ints lesser(Ints a, Ints b) { return (Ints)_mm256_min_epi32(V(a), V(b)); }
 INLINE Ints shifted(Ints x, Ints right) { return (Ints)_mm256_srav_epi32(V(x), V(right)); }
-INLINE bool any(Ints conditions) { return _mm256_movemask_epi8(V(conditions)); }
+INLINE bool any_less(Ints a, Ints b) { return _mm256_movemask_epi8(V(a < b)); }
 INLINE Bytes minus_or_zero(Bytes a, Bytes b) { return (Bytes)_mm256_subs_epu8(V(a), V(b)); }
 
 INLINE Floats between(Floats x, Floats low, Floats high) {

@@ -20,23 +20,31 @@ INLINE size_t turn(const uint8_t *const *rows, size_t depth, size_t planes, size
     static const int8_t of_1[] = {0, 2, 1, 3, 4, 6, 5, 7, 8, 10, 9, 11, 12, 14, 13, 15};
     static const int8_t of_3[] = {0, 6, 3, 9, 1, 7, 4, 10, 2, 8, 5, 11, -1, -1, -1, -1};
     static const int8_t of_4[] = {0, 8, 4, 12, 1, 9, 5, 13, 2, 10, 6, 14, -1, -1, -1, -1};
-    const size_t step = depth == 1 ? 4 : 1, made = depth == 1 ? 4 : 3, sources = depth == 1 ? planes : 1;
-    const uint8_t *held[3 * WIDTH];
-    memcpy(held, rows, sources * WIDTH * sizeof *rows);
-    for (; start < stop; start += step, pairs += 2 * planes * step) {
-        UNROLLED for (size_t source = 0; source < sources; source++) {
-            Bytes x[4];
+    /* A run is the 16 bytes of a plane, or four interleaved pixels. */
+    const size_t fours = depth == 1 ? 4 : 1, sources = depth == 1 ? planes : 1;
+    const size_t made = depth == 1 ? 4 : 3, stride = 4 * depth * fours, spaced = 4 / RUNS;
+    for (; start < stop; start += fours * RUNS, pairs += 2 * planes * fours * RUNS) {
+        for (size_t source = 0; source < sources; source++) {
+            const uint8_t *const *own = rows + source * WIDTH;
+            Bytes runs[4][RUNS];
             UNROLLED for (size_t at = 0; at < 4; at++) {
-                Bytes lanes = from_rows(held + source * WIDTH + at, 4 * depth * start);
-                x[at] = pick(lanes, depth == 1 ? of_1 : depth == 3 ? of_3 : of_4);
+                from_rows(own + at, 4 * depth * start, stride, runs[at]);
+                /* In a line of the cache's time, every row has its turn. */
+                UNROLLED for (size_t row = at; row < WIDTH; row += 4) if (at % spaced == 0)
+                    fetch((uintptr_t)own[row + start / fours % spaced] + ahead + 4 * depth * start);
             }
-            UNROLLED for (size_t at = 0; at < WIDTH; at += 4)
-                fetch((uintptr_t)rows[source * WIDTH + at + start / step % 4] + ahead +
-                      4 * depth * start);
-            transpose(x);
-            UNROLLED for (size_t at = 0; at < made; at++) {
-                Words *to = pairs + (depth == 1 ? 2 * planes * at + source : at);
-                to[0] = evens(x[at]), to[planes] = odds(x[at]);
+            UNROLLED for (size_t run = 0; run < RUNS; run++) {
+                Bytes x[4];
+                UNROLLED for (size_t at = 0; at < 4; at++) x[at] =
+                    pick(runs[at][run], depth == 1   ? of_1
+                                        : depth == 3 ? of_3
+                                                     : of_4);
+                transpose(x);
+                UNROLLED for (size_t at = 0; at < made; at++) {
+                    Words *to = pairs + 2 * planes * fours * run +
+                                (depth == 1 ? 2 * planes * at + source : at);
+                    to[0] = evens(x[at]), to[planes] = odds(x[at]);
+                }
             }
         }
     }
@@ -112,7 +120,7 @@ INLINE void block_at(Block block, size_t depth, size_t planes, const uint8_t *co
                 values[plane] = total(sums[plane]);
                 least = plane ? lesser(least, values[plane] & fraction) : values[plane] & fraction;
             }
-            if (__builtin_expect(any(target->doubt + (Ints){0} > least), 0)) {
+            if (__builtin_expect(any_less(least, target->doubt + (Ints){0}), 0)) {
                 Sums low[3] = {0};
                 add_pairs(pairs, block.low + (high - block.high), block.pairs, planes, low);
                 UNROLLED for (size_t plane = 0; plane < planes; plane++) values[plane] +=

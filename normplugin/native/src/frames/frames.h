@@ -18,14 +18,21 @@ typedef struct {
     const Picture *pictures;
     void *images;
     int64_t count, height, width, bands;
+    int64_t
+        stride; /* If it is not 0, the pictures are the first one, moved on by this many bytes. */
     const char *_Atomic error;
 } Batch;
 
 /* The instruction sets of this processor, fastest first, and then NULL. */
 const RowLoops *usable_rows(size_t index);
 
-/* Returns NULL, or what is wrong with the picture. */
-const char *measure(const Plan *plan, const Picture *picture, Layout *layout);
+/* Writes the three sizes of an image. */
+void image_shape(const Header *header, int64_t height, int64_t width, int64_t *shape);
+
+/* Fills in a batch that has its plan, for frames in a tensor, and gives the result's shape in the
+ * same rank. Returns NULL, or what is wrong. */
+const char *of_tensor(Batch *batch, const void *frames, const int64_t *sizes, size_t rank,
+                      Picture *first, int64_t *shape);
 
 /* Sets `bands` for so many threads, and returns the number of tasks. */
 size_t share_out(Batch *batch, int64_t threads);

@@ -17,6 +17,9 @@ typedef struct {
     size_t count, run;
     size_t depth; /* 1 for a plane. At 3 or 4, the row is interleaved and gives three planes. */
     size_t pitch; /* The bytes from one plane of the result to the next. */
+    /* If every four pixels have their pairs within 16 bytes: each tap's place there, and then -1.
+     */
+    const int8_t *near;
 } Across;
 
 /* A pixel that one of Pillow's filters makes. Its sum starts at `raised`, which is a half plus the
@@ -74,6 +77,6 @@ typedef struct {
     void (*fill)(float value, size_t count, float *to);
 } RowLoops;
 
-extern const RowLoops portable_rows, avx2_rows, neon_rows;
+extern const RowLoops portable_rows, avx512_rows, avx2_rows, neon_rows;
 
 #endif

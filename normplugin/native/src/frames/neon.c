@@ -4,6 +4,7 @@
 #include <arm_neon.h>
 
 #define WIDTH 4
+#define RUNS 1
 #define TARGET
 /* NEON multiplies and adds in one instruction, so neighbours are added only at the end. */
 typedef struct {
@@ -25,8 +26,9 @@ INLINE Bytes gather_4(const uint8_t *row, const int32_t *offsets) {
     return (Bytes)(Ints){x[0], x[1], x[2], x[3]};
 }
 
-INLINE Bytes from_rows(const uint8_t *const *rows, size_t offset) {
-    return (Bytes)vld1q_u8(rows[0] + offset);
+INLINE void from_rows(const uint8_t *const *rows, size_t offset, size_t stride, Bytes *runs) {
+    (void)stride;
+    *runs = (Bytes)vld1q_u8(rows[0] + offset);
 }
 
 INLINE void to_rows(uint8_t *first, size_t pitch, Bytes x) {
@@ -42,8 +44,10 @@ INLINE Floats load_levels(const uint8_t *from) {
 INLINE void store_words_as_levels(uint8_t *to, Words x) { vst1_u8(to, vqmovun_s16((int16x8_t)x)); }
 INLINE void store_ints_as_words(int16_t *to, Ints x) { vst1_s16(to, vqmovn_s32((int32x4_t)x)); }
 
-INLINE Bytes pick(Bytes x, const int8_t indices[16]) {
-    return (Bytes)vqtbl1q_u8((uint8x16_t)x, (uint8x16_t)vld1q_s8(indices));
+INLINE Bytes in_each_lane(const int8_t *from) { return (Bytes)vld1q_s8(from); }
+
+INLINE Bytes pick_each(Bytes x, Bytes indices) {
+    return (Bytes)vqtbl1q_u8((uint8x16_t)x, (uint8x16_t)indices);
 }
 
 #define ZIP(zip)                                                                                   \
@@ -67,7 +71,7 @@ INLINE Words upper_product(Words a, Words b) {
 
 INLINE Ints lesser(Ints a, Ints b) { return (Ints)vminq_s32((int32x4_t)a, (int32x4_t)b); }
 INLINE Ints shifted(Ints x, Ints right) { return (Ints)vshlq_s32((int32x4_t)x, (int32x4_t)-right); }
-INLINE bool any(Ints conditions) { return vmaxvq_u32((uint32x4_t)conditions); }
+INLINE bool any_less(Ints a, Ints b) { return vmaxvq_u32((uint32x4_t)(a < b)); }
 
 INLINE Bytes minus_or_zero(Bytes a, Bytes b) {
     return (Bytes)vqsubq_u8((uint8x16_t)a, (uint8x16_t)b);

@@ -35,9 +35,9 @@ static void decode(const Work *work, int64_t y, int64_t x, size_t count, uint8_t
         const uint8_t *pairs = byte_at(picture, picture->height + y / 2, x);
         row.u = pairs + (header->packing == NV21), row.v = pairs + (header->packing == NV12);
     }
-    bool is_safe = has_room(picture, rows, row.y, count * row.y_step + SLACK) &&
-                   has_room(picture, rows, row.u, count / 2 * row.uv_step + SLACK) &&
-                   has_room(picture, rows, row.v, count / 2 * row.uv_step + SLACK);
+    bool is_safe = has_room(picture, rows, row.y, count * row.y_step + 2 * SLACK) &&
+                   has_room(picture, rows, row.u, count / 2 * row.uv_step + 2 * SLACK) &&
+                   has_room(picture, rows, row.v, count / 2 * row.uv_step + 2 * SLACK);
     const RowLoops *loops = is_safe ? work->loops : &portable_rows;
     loops->decode(row, &header->matrix, count, to, work->stages->pitch);
 }

@@ -6,8 +6,6 @@
 #define LARGEST_SIDE (1 << 24)
 #define LENGTH(type) (sizeof(type) / sizeof(int64_t))
 
-static const char DAMAGED[] = "the plan of the frame operator is damaged; bake the model again";
-
 static bool is_sound(const Header *header) {
     const Matrix *m = &header->matrix;
     const int64_t *gray = header->gray, most = 5 << 19; /* So that no sum passes 32 bits. */
@@ -93,7 +91,7 @@ static bool place(Action action, Side *side, const int64_t *slots, int64_t *size
 
 const char *lay_out(const Plan *plan, int64_t height, int64_t width, Layout *layout) {
     int64_t *slots = malloc((2 + plan->formula_count) * sizeof *slots);
-    if (!slots) return "there is not enough memory";
+    if (!slots) return NO_MEMORY;
     slots[0] = layout->height = height, slots[1] = layout->width = width;
     bool fits = true;
     for (size_t at = 0; fits && at < plan->formula_count; at++)

@@ -37,8 +37,9 @@ typedef struct {
     int64_t planes;               /* The channels that go through the steps. */
     int64_t channels;             /* Those of the result. */
     int64_t order[MOST_CHANNELS]; /* The plane that each of them shows. */
-    int64_t gives_planes, gives_bytes;
-    int64_t gray[3]; /* The colours' shares in the one plane, in units of 2^-16, or zeros. */
+    int64_t takes_planes, gives_planes, gives_bytes;
+    int64_t height, width; /* Those of the result, or 0 if they depend on the frame. */
+    int64_t gray[3];       /* The colours' shares in the one plane, in units of 2^-16, or zeros. */
     Matrix matrix;
     int64_t step_count;
 } Header;
@@ -82,6 +83,9 @@ typedef struct {
     Step steps[MOST_STEPS];
     int64_t height, width; /* Of the result. */
 } Layout;
+
+#define DAMAGED "the plan of the frame operator is damaged; bake the model again"
+#define NO_MEMORY "there is not enough memory"
 
 /* Both return NULL, or what is wrong. The plan points into the arrays. */
 const char *read_plan(const int64_t *integers, size_t integer_count, const float *floats,

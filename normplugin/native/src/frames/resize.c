@@ -1,4 +1,6 @@
 /* A resize goes across into a ring of rows, and then down. */
+#include <string.h>
+
 #include "stages.h"
 
 /* Rows begin at column `start` and have `depth` bytes a pixel. Planes of results lie `pitch` apart.
@@ -10,6 +12,16 @@ typedef struct {
 
 /* The bytes of transposed pixels that stay in the first-level cache beside all else. */
 enum { SCRATCH = 12 << 10 };
+
+static const int8_t *near_places(Memory *memory, const int32_t *offsets, size_t count) {
+    int8_t *places = take(memory, round_up(count, TILE), 4);
+    for (size_t x = 0; !memory->failed && x < count; x++) {
+        int32_t place = offsets[x] - offsets[x - x % 4];
+        if (!within(place, 0, 14)) return NULL;
+        memcpy(places + 4 * x, (int8_t[]){(int8_t)place, -1, (int8_t)(place + 1), -1}, 4);
+    }
+    return places;
+}
 
 static Across across_of(Memory *memory, Taps taps, Filter filter, Reading reading) {
     size_t count = round_up(taps.count, TILE), runs = is_paired(filter) ? 1 : 4;
@@ -26,7 +38,14 @@ static Across across_of(Memory *memory, Taps taps, Filter filter, Reading readin
                 to[0] = (int16_t)(from[tap] >> 8), to[4 * count] = (int16_t)(from[tap] & 255);
         }
     }
-    return (Across){offsets, weights, taps.count, 2 * count, reading.depth, reading.pitch};
+    return (Across){offsets,
+                    weights,
+                    taps.count,
+                    2 * count,
+                    reading.depth,
+                    reading.pitch,
+                    runs == 1 && reading.depth == 1 ? near_places(memory, offsets, taps.count)
+                                                    : NULL};
 }
 
 /* Splits one pixel's weights, and finds how far their low parts can move its sum. */
@@ -78,8 +97,7 @@ static Block block_of(Memory *memory, Taps taps, Reading reading, size_t planes,
         block.room = (size_t)larger((int64_t)block.room, tile->stop - tile->start);
     }
     block.targets = targets, block.tiles = tiles, block.high = high, block.low = low;
-    block.scratch =
-        take(memory, block.room + 4, four); /* A plane is turned four fours at a time. */
+    block.scratch = take(memory, block.room + 16, four); /* Up to 16 are turned at a time. */
     return block;
 }
 
@@ -114,7 +132,7 @@ void set_up_resize(Work *work, size_t at) {
 
     size_t planes = (size_t)work->plan->header->planes;
     work->depth = reads_interleaved(work, at) ? (size_t)work->picture->pixel_stride : 1;
-    work->overrun = work->depth * across.most + SLACK;
+    work->overrun = work->depth * across.most + 2 * SLACK;
     work->at_once = is_wide(filter) ? work->loops->width : 1;
     resizer->pitch = round_up(across.count, SLACK) * (is_wide(filter)     ? 1
                                                       : is_paired(filter) ? 2
@@ -135,7 +153,8 @@ void set_up_resize(Work *work, size_t at) {
 }
 
 /* Rows past those that are needed repeat the last one. */
-static void narrow_block(const Work *work, size_t at, int64_t first, uint8_t *result) {
+static __attribute__((noinline)) void narrow_block(const Work *work, size_t at, int64_t first,
+                                                   uint8_t *result) {
     const Stage *stage = &work->stages[at];
     size_t width = work->loops->width;
     const uint8_t *rows[MOST_CHANNELS * MOST_ROWS];
@@ -164,7 +183,7 @@ static void narrow_row(const Work *work, size_t at, int64_t y, int64_t next, uin
 }
 
 /* Row y of the input, resized across. */
-static const uint8_t *narrowed(const Work *work, size_t at, int64_t y, int64_t next) {
+static inline const uint8_t *narrowed(const Work *work, size_t at, int64_t y, int64_t next) {
     const Stage *stage = &work->stages[at];
     const Resizer *resizer = &stage->resizer;
     size_t slot = (size_t)(y - stage[-1].rows.start) & (resizer->slots - 1);

@@ -1,11 +1,9 @@
-/* The vector loops, written once for AVX2 and NEON.
+/* The vector loops, written once for AVX-512, AVX2 and NEON.
  *
  * Each integer of a vector makes a pixel of its own, so no sum crosses a vector. Weights of 22 bits
  * are applied as a high and a low part of 16 bits each.
  */
 #include "plain.h"
-
-#define UNROLLED _Pragma("GCC unroll 4")
 
 INLINE Words load(const void *from) {
     Words x;
@@ -13,6 +11,7 @@ INLINE Words load(const void *from) {
     return x;
 }
 
+INLINE Bytes pick(Bytes x, const int8_t indices[16]) { return pick_each(x, in_each_lane(indices)); }
 INLINE Words evens(Bytes x) { return (Words)x & 255; }
 INLINE Words odds(Bytes x) { return (Words)((Halves)x >> 8); }
 INLINE Ints products(Words a, Words b) { return total(add_products((Sums){0}, a, b)); }
@@ -28,7 +27,7 @@ INLINE Ints rounded(Ints sums) { return (Ints)((Bits)sums + (1 << (FINE_BITS - 1
 INLINE Ints spread(const uint8_t *from, size_t step, uint8_t less) {
     const int8_t s = (int8_t)step, twice = (int8_t)(2 * s), thrice = (int8_t)(3 * s);
     const int8_t indices[] = {0, -1, -1, -1, s, -1, -1, -1, twice, -1, -1, -1, thrice, -1, -1, -1};
-    Bytes x = gather_16(from, (const int32_t[]){0, 0, 0, 0, 4 * s});
+    Bytes x = gather_16(from, (const int32_t[]){0, [4] = 4 * s, [8] = 8 * s, [12] = 12 * s});
     return (Ints)pick(less ? minus_or_zero(x, less + (Bytes){0}) : x, indices);
 }
 
@@ -90,9 +89,21 @@ INLINE void pairs_at(Across across, size_t depth, const uint8_t *row, uintptr_t 
     }
 }
 
+/* In a plane, one load mostly holds all the taps of four pixels. */
+INLINE void near_pairs(Across across, const uint8_t *row, uintptr_t ahead, int16_t *to) {
+    for (size_t x = 0; x < across.count; x += WIDTH) {
+        fetch(ahead + (size_t)across.offsets[x]);
+        Bytes taps =
+            pick_each(gather_16(row, across.offsets + x), (Bytes)load(across.near + 4 * x));
+        store_ints_as_words(to + x, products((Words)taps, load(across.weights + 2 * x)) >> 4);
+    }
+}
+
 static TARGET void across_pairs(const Across *across, const uint8_t *row, uintptr_t ahead,
                                 void *result) {
-    if (across->depth == 1)
+    if (across->near)
+        near_pairs(*across, row, ahead, result);
+    else if (across->depth == 1)
         pairs_at(*across, 1, row, ahead, result);
     else if (across->depth == 3)
         pairs_at(*across, 3, row, ahead, result);
@@ -150,7 +161,9 @@ static TARGET void down_levels(const void *const *rows, const int32_t *weights, 
     for (size_t x = 0; x < count; x += 4 * WIDTH) {
         Sums high[4] = {0}, low[4] = {0};
         for (size_t tap = 0; tap < taps; tap += 2) {
-            Bytes both = gather_8((const uint8_t *)(weights + tap), (const int32_t[6]){0});
+            int64_t two;
+            memcpy(&two, weights + tap, sizeof two);
+            Bytes both = (Bytes)(two + (Longs){0});
             Bytes a = (Bytes)load((const uint8_t *)rows[tap] + x);
             Bytes b = (Bytes)load((const uint8_t *)rows[tap + 1] + x);
             /* Parts 0 and 2 hold the even pixels, each beside the one below it. */

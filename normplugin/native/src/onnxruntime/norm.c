@@ -1,29 +1,12 @@
-/* The operator normplugin.Norm of ONNX Runtime's CPU provider. docs/kernels.md specifies it. */
-#include <pthread.h>
+/* The operator normplugin.Norm, which ort_transforms/kernels/forms.py specifies. */
 #include <stdlib.h>
 #include <string.h>
 
 #include "../common.h"
-#include "norm.h"
-#include "runtime.h"
-
-#define MAX_RANK 64
-#define TRY(call)                                                                                 \
-    do {                                                                                          \
-        Status *failure = (call);                                                                 \
-        if (failure) return failure;                                                              \
-    } while (0)
+#include "../norm/norm.h"
+#include "operators.h"
 
 enum { X, SCALE, BIAS, SLOPE_BEFORE, SLOPE_AFTER, RESIDUAL, INPUT_COUNT };
-
-static const Function *api;
-
-static Status *refuse(const char *reason) { return CreateStatus(INVALID_ARGUMENT, reason); }
-
-static bool succeeded(Status *status) {
-    if (status) ReleaseStatus(status);
-    return !status;
-}
 
 /* The instruction sets of this processor, fastest first, and then NULL. */
 static const Loops *usable(size_t index) {
@@ -112,29 +95,6 @@ static Status *create(const Operator *self, const Function *table, const Info *i
 
 /* Inputs */
 
-typedef struct {
-    bool given;
-    float *values;
-    size_t rank;
-    int64_t sizes[MAX_RANK];
-} Input;
-
-static Status *read_input(const Context *context, size_t index, Input *input) {
-    size_t count;
-    const Tensor *tensor = NULL;
-    TRY(KernelContext_GetInputCount(context, &count));
-    if (index < count) TRY(KernelContext_GetInput(context, index, &tensor));
-    if (!(input->given = tensor)) return NULL;
-    TRY(GetTensorMutableData(tensor, &input->values));
-    Shape *shape;
-    TRY(GetTensorTypeAndShape(tensor, &shape));
-    Status *status = GetDimensionsCount(shape, &input->rank);
-    if (!status && input->rank > MAX_RANK) status = refuse("an input has more than 64 axes");
-    if (!status) status = GetDimensions(shape, input->sizes, input->rank);
-    ReleaseTensorTypeAndShapeInfo(shape);
-    return status;
-}
-
 static size_t product(const Input *input, size_t first, size_t end) {
     size_t count = 1;
     for (size_t axis = first; axis < end; axis++) count *= (size_t)input->sizes[axis];
@@ -191,7 +151,9 @@ static Status *compute(void *kernel, Context *context) {
     Tensor *output;
     TRY(KernelContext_GetOutput(context, 0, x->sizes, x->rank, &output));
     if (!product(x, 0, x->rank)) return NULL;
-    TRY(GetTensorMutableData(output, &norm.y));
+    void *y;
+    TRY(GetTensorMutableData(output, &y));
+    norm.y = y;
     TRY(read_layout(kernel, x, &norm));
     TRY(read_parameter(&inputs[SCALE], &norm, &norm.scale));
     TRY(read_parameter(&inputs[BIAS], &norm, &norm.bias));
@@ -202,14 +164,18 @@ static Status *compute(void *kernel, Context *context) {
     return error ? refuse(error) : NULL;
 }
 
+static Status *infer_shape(const Operator *self, Inference *inference) {
+    (void)self;
+    Declared shape;
+    TRY(first_inputs_shape(inference, &shape));
+    return shape.rank ? declare_output(inference, FLOAT_TENSOR, shape) : NULL;
+}
+
 /* Registration */
 
 static const char *name(const Operator *self) { return (void)self, "Norm"; }
-static const char *provider(const Operator *self) { return (void)self, "CPUExecutionProvider"; }
 static size_t input_count(const Operator *self) { return (void)self, INPUT_COUNT; }
-static size_t output_count(const Operator *self) { return (void)self, 1; }
 static int type(const Operator *self, size_t at) { return (void)self, (void)at, FLOAT_TENSOR; }
-static int memory(const Operator *self, size_t at) { return (void)self, (void)at, 0; }
 
 static int need(const Operator *self, size_t at) {
     return (void)self, at <= SCALE ? REQUIRED : OPTIONAL;
@@ -224,39 +190,18 @@ static size_t may_work_in_place(int **inputs, int **outputs) {
 
 static void release_in_place(int *inputs, int *outputs) { (void)inputs, (void)outputs; }
 
-static const Operator norm_operator = {
-    .version = API_VERSION,
+const Operator norm_operator = {
+    SHARED_MEMBERS,
     .name = name,
-    .provider = provider,
     .input_type = type,
     .input_count = input_count,
     .output_type = type,
-    .output_count = output_count,
     .destroy = free,
     .input_need = need,
     .output_need = need,
-    .input_memory = memory,
     .create = create,
     .compute = compute,
+    .infer_shape = infer_shape,
     .may_work_in_place = may_work_in_place,
     .release_in_place = release_in_place,
 };
-
-static Status *make_domain(Domain **made) {
-    Domain *domain;
-    TRY(CreateCustomOpDomain("normplugin", &domain));
-    TRY(CustomOpDomain_Add(domain, &norm_operator));
-    *made = domain;
-    return NULL;
-}
-
-/* The runtime calls this for each SessionOptions. They share one domain, which outlives them. */
-EXPORTED Status *RegisterCustomOps(Options *options, const ApiBase *base) {
-    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-    static Domain *domain;
-    pthread_mutex_lock(&lock);
-    if (!api) api = base->get_api(API_VERSION);
-    Status *status = domain ? NULL : make_domain(&domain);
-    pthread_mutex_unlock(&lock);
-    return status ? status : AddCustomOpDomain(options, domain);
-}
