@@ -9,7 +9,7 @@ SANITIZERS := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -Wno
 # Python is not built with the sanitizer, so its runtime has to be loaded first.
 PRELOAD = $(foreach name,libasan.so libstdc++.so.6,$(shell $(CC) -print-file-name=$(name)))
 
-.PHONY: demo test lint bench kernels sanitize wheels
+.PHONY: demo test lint bench kernels sanitize fuzz wheels
 .PHONY: test-exhaustive test-oldest test-installations test-pipelines
 
 demo: .venv/.base
@@ -47,7 +47,14 @@ wheels: $(addprefix wheel-,linux-x86_64 linux-aarch64 windows-x86_64 macos-aarch
 wheel-%: .venv/.cross
 	NORMPLUGIN_PLATFORM=$* $(BIN)/hatchling build --target wheel
 
-sanitize: sanitize-4 sanitize-16
+sanitize: fuzz sanitize-4 sanitize-16
+
+ROUNDS ?= 20000
+fuzz:
+	mkdir -p build
+	$(CC) -std=c11 $(WARNINGS) $(SANITIZERS) tests/native/fuzz.c normplugin/native/src/frames/*.c \
+		-pthread -lm -o build/fuzz
+	build/fuzz $(ROUNDS) $(SEED)
 
 # The number is the width of the portable vectors. Python's own leaks would drown ours.
 sanitize-%: .venv/.dev

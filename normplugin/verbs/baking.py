@@ -53,6 +53,8 @@ class BakeOrder:
 
 
 def bake(document: Document[Any], order: BakeOrder) -> Report:
+    if order.portable and document.target.kernels:
+        raise NormpluginError("our own operators are not portable; give --native or --portable")
     if order.portable:
         document.target = Target(cpu=False)
     graphs, record = editable(document), document.record

@@ -128,6 +128,8 @@ def test_what_cannot_be_native_is_refused(tmp_path, monkeypatch):
     )
     with pytest.raises(NormpluginError, match="ONNX only"):
         OV.verbs.optimize(source, native=True)
+    with pytest.raises(NormpluginError, match="not portable"):
+        ORT.verbs.bake(source, *STEPS, native=True, portable=True)
     monkeypatch.setenv(library.SWITCH, "0")
     assert library.SWITCH in refused(tmp_path, "library")
     assert library.SWITCH in refused(tmp_path, "optimize", source, "-o", source, "--native")

@@ -52,7 +52,8 @@ def test_a_frame_a_list_and_boxes(pre):
 
 def test_it_writes_into_the_callers_array(pre):
     batch = np.zeros((3, 3, 24, 32), np.float32)
-    assert pre(FRAME, out=(out := batch[1:2])) is out
+    out = batch[1:2]
+    assert pre(FRAME, out=out) is out
     assert_same(out, by_pillow(FRAME))
     assert not batch[::2].any()
 

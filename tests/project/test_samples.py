@@ -68,3 +68,24 @@ def test_detector(tmp_path, monkeypatch, capsys):
     runpy.run_path(str(SAMPLES / "detector.py"))
     assert capsys.readouterr().out == "cat 1.00 [50, 40, 150, 60]\n"
     assert Image.open("boxes.png").getpixel((150, 60)) == (255, 0, 0)
+
+
+def test_read_text(tmp_path, monkeypatch, capsys):
+    """Stand-ins that mark what is bright, and read a green line as "a" and a red one as "b"."""
+    pytest.importorskip("cv2")
+    monkeypatch.chdir(tmp_path)
+    net = Net()
+    x = net.feed(np.zeros(1), [1, 3, "height", "width"], "x")
+    saved(net.model([net.mean(x, 1)]), "det.onnx")
+    net = Net()
+    x = net.feed(np.zeros(1), ["n", 3, 48, 960], "x")
+    reader = net.model([net.op("Reshape", net.mean(x, 2, 3), net.ints(-1, 1, 3))])
+    reader.metadata_props.add(key="character", value="a\nb")
+    saved(reader, "rec.onnx")
+    photo = Image.new("RGB", (1920, 1080))
+    photo.paste((170, 255, 170), (200, 100, 800, 140))
+    photo.paste((255, 170, 170), (400, 600, 900, 640))
+    photo.save("photo.png")
+    monkeypatch.setattr(sys, "argv", ["read_text.py", "det.onnx", "rec.onnx", "photo.png"])
+    runpy.run_path(str(SAMPLES / "read_text.py"))
+    assert capsys.readouterr().out == "[168, 68, 832, 172] a\n[368, 568, 932, 672] b\n"
