@@ -254,7 +254,7 @@ class OnnxEditor(Builder):
         slots: list[Any] = list(inputs)
         for gap in sorted(op.gaps):
             slots.insert(gap, None)
-        y = self.add(op.name, slots, **op.attributes)
+        y = self.add(op.name, slots, **op.attributes, version=1)
         self._graph[-1].domain = op.domain
         for root in roots(self._model):
             root.opset_imports.setdefault(op.domain, 1)

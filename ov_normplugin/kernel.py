@@ -20,8 +20,8 @@ from normplugin.native.tensors import TensorKernel
 class NormpluginFrames(ov.Op):  # type: ignore[misc]
     """``plan`` is the JSON of the operator's attributes. A model that is read fills it in later.
 
-    A second input only makes it wait for the check of the frames' size. OpenVINO skips the
-    operation if the frames are empty, and on one thread it loses any error about a shape.
+    A second input only makes it wait for the check of the frames' size, as OpenVINO would skip
+    the operation for frames that are empty.
     """
 
     def __init__(self, inputs: Any = None, plan: str = "") -> None:

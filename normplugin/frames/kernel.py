@@ -33,7 +33,7 @@ def write_kernels(graph: Graph, target: Target, guarded: bool, report: Report) -
     """This comes before folding, as a session's kernel swaps and normalizes for nothing.
 
     In a file it does just what the record says, and so can be verified and extracted. A ``guarded``
-    kernel waits for a check of the frames' size, for a runtime that would lose its errors.
+    kernel waits for a check of the frames' size, for a runtime that would skip it for empty ones.
     """
 
     def kernel(node: Node[Framing]) -> Patch:

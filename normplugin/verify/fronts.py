@@ -90,6 +90,12 @@ def check_fronts(models: Models, framed: Side, bare: Side, mode: Mode) -> list[C
     return list(checks.values())
 
 
+def differ_in_form(original: Side, other: Side) -> bool:
+    """Our own rewrites keep a front as it is, unless the native kernel takes its place."""
+    has_front = any(pipeline.frames for pipeline in original.pipelines.values())
+    return has_front and any(other.document.lift()[0].each(marks.KernelCall))
+
+
 def share_fronts(models: Models, original: Side, other: Side) -> list[CheckedFront]:
     """Where both have a front, check each, and feed both networks from the original's."""
     checks = []

@@ -19,7 +19,7 @@ from normplugin.pipeline.record import Record
 from normplugin.verbs.extracting import stop_rounding
 from normplugin.verify import distance, tolerances
 from normplugin.verify.extremes import extremes
-from normplugin.verify.fronts import CheckedFront, check_fronts, share_fronts
+from normplugin.verify.fronts import CheckedFront, check_fronts, differ_in_form, share_fronts
 from normplugin.verify.isolation import Models, NotLoaded
 from normplugin.verify.judge import Evidence, Finding, Status, judge
 from normplugin.verify.pairing import Side, applied, pair_up, without_rounding
@@ -61,7 +61,8 @@ def verify(
         original, rewritten = Side(original_document), Side(rewritten_document)
         raw = pair_up(original, rewritten, taken)
         terms = tolerances.choose(original, rewritten, tolerance, is_ours)
-        fronts = [] if is_ours else share_fronts(models, original, rewritten)
+        shares = not is_ours or differ_in_form(original, rewritten)
+        fronts = share_fronts(models, original, rewritten) if shares else []
         comparison = _Comparison(models, original, rewritten, terms, fronts, not samples)
         pipelines, run = raw.pipelines | (taken or Record()).inputs, comparison.reference
         try:

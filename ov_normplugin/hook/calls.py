@@ -113,6 +113,9 @@ class HookedCall:
             if rewrite.facts:
                 announce(given.path, rewrite.facts, rewrite.is_cached)
         if "kernels" in rewrite.facts:
+            from ov_normplugin.hook.raising import keep_errors
+
+            keep_errors(compiled)
             self._export_without_kernels(compiled, model, device_name, config, weights)
         return compiled
 

@@ -89,10 +89,11 @@ def test_the_library_infers_shapes():
     assert session(model).get_outputs()[0].shape[1:] == [8, 8, 10]
 
 
-def test_a_later_version_of_the_operators_is_refused():
+@pytest.mark.parametrize("at", [0, 1])
+def test_a_later_version_of_an_operator_is_refused(at):
     model = baked()
-    next(each for each in model.opset_import if each.domain == "normplugin").version = 2
-    with pytest.raises(ORT.errors):
+    next(a for a in ours(model)[at].attribute if a.name == "version").i = 2
+    with pytest.raises(ORT.errors, match="a later normplugin"):
         session(model)
 
 

@@ -27,6 +27,7 @@ static void destroy(void *data) {
 
 static Status *read_kernel(const Operator *self, const Info *info, Kernel *kernel) {
     size_t integers, floats;
+    TRY(check_version(info));
     TRY(KernelInfoGetAttributeArray_int64(info, "integers", NULL, &integers));
     TRY(KernelInfoGetAttributeArray_float(info, "floats", NULL, &floats));
     kernel->integers = calloc(integers + 1, sizeof(int64_t));

@@ -67,6 +67,7 @@ static const Loops *loops_of(const Info *info) {
 static Status *create(const Operator *self, const Function *table, const Info *info, void **made) {
     (void)self, (void)table;
     float epsilon;
+    TRY(check_version(info));
     TRY(KernelInfoGetAttribute_float(info, "epsilon", &epsilon));
     int64_t groups = number_of(info, "groups", 0), block = number_of(info, "block", 1);
     int64_t channels = number_of(info, "channels", 0);

@@ -8,6 +8,13 @@
 
 const Function *_Atomic api;
 
+Status *check_version(const Info *info) {
+    int64_t given;
+    if (!succeeded(KernelInfoGetAttribute_int64(info, "version", &given)) || given == VERSION)
+        return NULL;
+    return refuse("a later normplugin wrote this model; register the library of that version");
+}
+
 Status *read_input(const Context *context, size_t index, Input *input) {
     size_t count;
     const Tensor *tensor = NULL;

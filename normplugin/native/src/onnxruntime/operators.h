@@ -29,6 +29,8 @@ typedef struct {
     int64_t sizes[MAX_RANK];
 } Input;
 
+/* The runtime would run a later version of the domain as this one, so each node names its own. */
+Status *check_version(const Info *info);
 Status *read_input(const Context *context, size_t index, Input *input);
 
 /* A shape as the graph declares it. A size that is not fixed is -1, and may have a name. */
