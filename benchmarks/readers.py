@@ -3,8 +3,9 @@
 Each library writes the config where it has a writer, and prepares the same input. The model only
 returns its input. Each cell is the largest error as a share of the largest value, and may be 1e-4.
 Resized pictures may differ by 2 gray levels. A library that is not installed is reported as such.
-Beside the extra "references", these suffice with pip's --no-deps: kaldiio espnet typeguard funasr
-librosa nnunetv2 monai tflite-support.
+Beside the extra "references" it uses albumentations, scikit-learn and stable-baselines3, and these,
+for which pip's --no-deps suffices: kaldiio espnet typeguard funasr librosa nnunetv2 monai
+tflite-support.
 """
 
 import argparse

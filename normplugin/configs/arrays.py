@@ -70,18 +70,15 @@ def _moments(arrays: Mapping[str, Array]) -> Reading:
     if (arrays[key] < 0).any():
         raise NormpluginError(f"{key} holds a negative value; compute it again")
     std = arrays["std"] if key == "std" else np.sqrt(arrays["var"] + _one(arrays, "epsilon"))
-    # A shape such as (3, 1, 1) tells the axis, counted from the end as NumPy broadcasts.
     axes = {at - x.ndim for x in (mean, std) for at, size in enumerate(x.shape) if size > 1}
     if len(axes) > 1:
         raise NormpluginError(
             f"its mean of shape {list(mean.shape)} and {key} of shape {list(std.shape)} vary along "
             "several axes, and normplugin bakes one value per channel; keep this in the application"
         )
-    axis = next(iter(axes - {-1}), None)  # Channels that were last may be first in the model.
     rescale = _one(arrays, "rescale") if "rescale" in arrays else None
-    where = origin("NumPy", mean="mean", std=key)
     means, stds = mean.ravel().tolist(), std.ravel().tolist()
-    return Reading(means, stds, rescale, None, where, channel_axis=axis)
+    return Reading(means, stds, rescale, None, origin("NumPy", mean="mean", std=key))
 
 
 def _one(arrays: Mapping[str, Array], key: str) -> float:

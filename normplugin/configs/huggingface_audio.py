@@ -51,7 +51,9 @@ def read(config: Section, model_type: Callable[[], str]) -> Reading | None:
         after = _standardizing(config, key, True, ZScore((-2,), 0)) if True in halves else ()
         where = origin(f"Hugging Face, {name}", standardizing=config.source(key))
         bank = _filter_bank(config, 80, "16-bit")
-        return Reading([0], [1], 1, None, where, after=after, duties=(resample, bank))
+        return Reading(
+            [0], [1], 1, None, where, after=after, channel_axis=-1, duties=(resample, bank)
+        )
     raise _refusal(name, _REFUSED.get(name, "prepares sound in a way of its own"))
 
 
@@ -88,7 +90,8 @@ def _ast(config: Section, resample: str) -> Reading:
         sources = {"mean": config.source("mean"), "std": f"twice {config.source('std')}"}
     length = f"Cut it, or pad it with zeros, to {config.whole('max_length', 1024)} frames."
     duties = resample, _filter_bank(config, 128, "-1..1"), length
-    return Reading([mean], [std], 1, None, origin("Hugging Face, AST", **sources), duties=duties)
+    where = origin("Hugging Face, AST", **sources)
+    return Reading([mean], [std], 1, None, where, channel_axis=-1, duties=duties)
 
 
 def _filter_bank(config: Section, bins: int, samples: str) -> str:

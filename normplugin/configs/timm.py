@@ -35,7 +35,8 @@ def read(config: Section) -> Reading | None:
     sources = {"mean": section.source("mean"), "std": section.source("std")}
     # Satellite models borrow the file for a sensor's own units, and none of timm's transforms.
     if "bands" in section or max(map(abs, mean + std)) > _LARGEST_FRACTION:
-        return Reading(mean, std, 1, None, origin("timm's layout, in raw counts", **sources))
+        where = origin("timm's layout, in raw counts", **sources)
+        return Reading(mean, std, 1, None, where, channel_axis=1)
     where = origin("timm", **sources, rescale=DEFAULT, color=DEFAULT)
     return Reading(mean, std, 1 / 255, color_of(channels), where, lambda: _steps(section, mean))
 

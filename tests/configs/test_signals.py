@@ -93,17 +93,17 @@ def test_statistics_of_speech_features(save, kind):
 
 
 @pytest.mark.parametrize(
-    ("arrays", "axis"),
+    "arrays",
     [
-        ({"mean": MEAN, "std": STD, "names": np.array([None])}, None),
-        ({"MEAN": MEAN[None], "var": STD**2 - 1e-3, "epsilon": 1e-3, "count": 9}, None),
-        ({"mean": MEAN.reshape(1, 3, 1, 1), "std": STD.reshape(3, 1, 1)}, -3),
+        {"mean": MEAN, "std": STD, "names": np.array([None])},
+        {"MEAN": MEAN[None], "var": STD**2 - 1e-3, "epsilon": 1e-3, "count": 9},
+        {"mean": MEAN.reshape(1, 3, 1, 1), "std": STD.reshape(3, 1, 1)},
     ],
 )
-def test_arrays_of_mean_and_std(save, arrays, axis):
+def test_arrays_of_mean_and_std(save, arrays):
     found = read(save(numpy_file(**arrays)))
     np.testing.assert_allclose([found.mean, found.std], [MEAN, STD])
-    assert (found.rescale, found.channel_axis) == (None, axis)
+    assert found.rescale is None
 
 
 def threshold(value, above):
