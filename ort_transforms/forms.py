@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
@@ -25,6 +26,7 @@ from normplugin.forms.conditions import (
     is_f32,
     of_single_values,
 )
+from normplugin.forms.narrow import fuses_safely, was_operator
 from normplugin.forms.parameters import PLACES, in_place, into_next_layer
 from normplugin.forms.primitives import primitives
 from normplugin.forms.response import by_rows
@@ -38,7 +40,21 @@ from ort_transforms.kernels import forms as kernel_forms
 def table(opset: int, target: Target) -> Table:
     own = kernel_forms.table(target.session) if target.kernels else {}
     framing = frames.table(target, frames.byte_products)
-    return joined(own, framing, _on_the_cpu(opset) if target.cpu else {}, _anywhere(opset))
+    usual = joined(_on_the_cpu(opset) if target.cpu else {}, _anywhere(opset))
+    return joined(own, framing, usual if target.session else _for_a_file(usual))
+
+
+def _for_a_file(table: Table) -> Table:
+    """Another runtime may read it and compute in f16, so a spelled-out norm gets no operator."""
+
+    def safe(choice: Choice) -> list[Choice]:
+        if choice.form not in _OPERATORS:
+            return [choice]
+        kept = replace(choice, requires=lambda node: was_operator(node) and choice.requires(node))
+        spelled = replace(choice, form=native.layer_spelling, requires=fuses_safely)
+        return [kept, spelled] if choice.form is native.layer_op else [kept]
+
+    return {family: [c for old in listed for c in safe(old)] for family, listed in table.items()}
 
 
 def _anywhere(opset: int) -> Table:
@@ -125,5 +141,12 @@ def takes_instance_norm(node: Node[Any]) -> bool:
     return is_f32_or_f16(node) and _has_variance(node)
 
 
+_OPERATORS = {
+    native.layer_op,
+    native.instance_op,
+    groups.reshaped_instance,
+    groups.layer_then_depthwise,
+    groups.instance_then_depthwise,
+}
 INSTANCE = Choice(native.instance_op, requires=takes_instance_norm)
 RESHAPED_INSTANCE = Choice(groups.reshaped_instance, requires=takes_instance_norm)

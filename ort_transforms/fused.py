@@ -81,7 +81,7 @@ def _has_fixed_epsilon(node: Node[Any]) -> bool:
 
 def _is_unguarded(node: Node[ops.LengthNorm]) -> bool:
     norm = node.op
-    unguarded = norms.is_unguarded(norm.epsilon, norm.guard == "floor")
+    unguarded = norms.is_unguarded(norm.epsilon, norm.guard != "inside")
     return unguarded and len(norm.axes or ()) == 1 and norm.p in (1, 2)
 
 

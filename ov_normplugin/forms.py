@@ -16,6 +16,7 @@ from normplugin.forms import (
     only_when_tuned,
 )
 from normplugin.forms.conditions import follows_convolution, follows_matrix, is_static
+from normplugin.forms.narrow import fuses_safely, was_operator
 from normplugin.forms.parameters import PLACES, along_rows
 from normplugin.forms.primitives import primitives
 from normplugin.frames import forms as frames
@@ -31,14 +32,15 @@ def table(target: Target) -> Table:
 
 def _anywhere() -> Table:
     """A node stays as it was. One that a fold changed gets the form that importers write."""
-    stays, plain = Choice(as_it_was), [Choice(native.bare_op), Choice(primitives)]
+    stays = Choice(as_it_was)
+    plain = [Choice(native.bare_op, requires=was_operator), Choice(primitives)]
     return {
         # Its only choice, so that tuning cannot drop it. Any device may hand a node to the CPU.
         "affine parameters": [Choice(along_rows, requires=_misfused)],
         "affine": [stays, Choice(fixed.mul_add)],
         "flip": [stays, Choice(fixed.gather)],
         **{kind: [stays, *plain] for kind in KINDS},
-        "group": [stays, Choice(groups.reshaped_bare), *plain],
+        "group": [stays, Choice(groups.reshaped_bare, requires=was_operator), *plain],
     }
 
 
@@ -50,17 +52,21 @@ def _on_the_cpu() -> Table:
             Choice(fixed.after_narrow_transpose, _after_new_transpose),
         ],
         "hard_swish": [Choice(fixed.activation_op, _with_hard_sigmoid), Choice(as_it_was)],
-        "layer": [Choice(native.bare_op_on_tokens, _on_a_transposed_map)],
+        "layer": [Choice(native.bare_op_on_tokens, _on_a_transposed_map, fuses_safely)],
         "group": [
-            Choice(groups.whole_sample, _feature_map),
-            Choice(groups.channels_last, _static_convolutions),
+            Choice(groups.whole_sample, _feature_map, fuses_safely),
+            Choice(groups.channels_last, _static_convolutions, fuses_safely),
             Choice(groups.moments, lambda node: _feature_map(node) and is_static(node)),
             Choice(groups.recentred_moments, _feature_map),
-            Choice(native.group_op, only_when_tuned),
+            Choice(native.group_op, only_when_tuned, was_operator),
             # It is no slower than the operator, whose compilation can crash amid elementwise ops.
-            Choice(groups.reshaped_bare, lambda n: n.origin.operator == "GroupNormalization"),
+            Choice(groups.reshaped_bare, _is_group_normalization, was_operator),
         ],
     }
+
+
+def _is_group_normalization(node: Node[Any]) -> bool:
+    return node.origin.operator == "GroupNormalization"
 
 
 def _with_hard_sigmoid(node: Node[Any]) -> bool:

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from normplugin.forms.native import bare_op, group_count, standard
-from normplugin.forms.operands import Operands, along_axis_1
+from normplugin.forms.narrow import over_root
+from normplugin.forms.native import bare_op, group_count, standard, statistics
+from normplugin.forms.operands import Operands, along_axis_1, with_own_parameters
 from normplugin.graph import ops
 from normplugin.graph.nodes import Node
 from normplugin.graph.patch import Patch
@@ -99,7 +100,9 @@ def whole_sample(node: Node[Any]) -> Term | None:
     parts = _parts(node)
     if parts is None or parts.groups != 1:
         return None
-    return bare_op(replace(node, op=replace(node.op, groups=None, axes=(*range(1, parts.rank),))))
+    axes = tuple(range(1, parts.rank))
+    whole = replace(node, op=replace(node.op, groups=None, axes=axes))
+    return with_own_parameters(statistics(node, Term(node.input), axes), whole)
 
 
 def channels_last(node: Node[Any]) -> Term | None:
@@ -111,8 +114,7 @@ def channels_last(node: Node[Any]) -> Term | None:
     parts = _parts(node)
     if parts is None or parts.groups != 1:
         return None
-    axes = tuple(range(1, parts.rank))
-    y = to_last(Term(node.input)).apply(ops.BareOperator(axes, node.op.epsilon))
+    y = statistics(node, to_last(Term(node.input)), tuple(range(1, parts.rank)))
     y = y.affine(*(None if p is None else p.ravel() for p in (node.op.scale, node.op.bias)))
     return to_first(y)
 
@@ -152,7 +154,7 @@ def _moments(node: Node[Any], recentred: bool) -> Term | None:
     offsets = means - mean
     variance = (variances + offsets * offsets).mean([2])
     gamma, beta = (p.reshape(parts.groups, -1) for p in (parts.scale, parts.bias))
-    scale = (variance + node.op.epsilon).sqrt().dividing(gamma)
+    scale = over_root(gamma, variance, node.op.epsilon)
     shift = offsets * scale + beta if recentred else constant(beta, F32) - mean * scale
     column = (0, channels, *[1] * (parts.rank - 2))
     return (centred if recentred else x).affine(scale.reshape(*column), shift.reshape(*column))

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from normplugin.forms.narrow import was_operator
 from normplugin.forms.operands import with_own_parameters
 from normplugin.forms.primitives import grouped
 from normplugin.graph import ops
 from normplugin.graph.kinds import norm_in, reduced_axes
 from normplugin.graph.nodes import Node
-from normplugin.graph.tensors import Array, count
+from normplugin.graph.tensors import F32, Array, count, tiniest
 from normplugin.graph.terms import Term
 
 
@@ -24,6 +26,17 @@ def standard(node: Node[Any]) -> ops.Standardize | None:
 
 def layer_op(node: Node[Any]) -> Term | None:
     """as one op over the last axes"""
+    return _over_last_axes(layer_call, node)
+
+
+def layer_spelling(node: Node[Any]) -> Term | None:
+    """in the spelling that runtimes fuse"""
+    return _over_last_axes(_layer_in_words, node)
+
+
+def _over_last_axes(
+    write: Callable[[Term, ops.Standardize, tuple[int, ...]], Term], node: Node[Any]
+) -> Term | None:
     norm, x, axes = standard(node), node.input, reduced_axes(node)
     if norm is None or norm.groups or not axes or axes != set(range(-len(axes), 0)):
         return None
@@ -31,8 +44,8 @@ def layer_op(node: Node[Any]) -> Term | None:
     if sizes is None or count(sizes) is None:
         return None
     if not norm.affine.axes <= axes:
-        return parameters_outside(layer_op, node)
-    return layer_call(Term(x), norm, tuple(map(int, sizes)))
+        return parameters_outside(partial(_over_last_axes, write), node)
+    return write(Term(x), norm, tuple(map(int, sizes)))
 
 
 def layer_call(x: Term, norm: ops.Standardize, sizes: tuple[int, ...]) -> Term:
@@ -42,6 +55,24 @@ def layer_call(x: Term, norm: ops.Standardize, sizes: tuple[int, ...]) -> Term:
     if norm.centred and norm.bias is not None:
         return x.apply(op, scale, bias)
     return x.apply(op, scale).affine(None, norm.bias)
+
+
+def _layer_in_words(x: Term, norm: ops.Standardize, sizes: tuple[int, ...]) -> Term:
+    scale, bias = _spread_over(norm, sizes, -len(sizes))
+    y = _in_words(x, tuple(range(-len(sizes), 0)), norm)
+    return y.affine(scale, bias if norm.centred else norm.bias)
+
+
+def _in_words(x: Term, axes: tuple[int, ...], norm: ops.Standardize) -> Term:
+    centred = x - x.mean(axes) if norm.centred else x
+    return centred / (centred.apply(ops.Elementwise("pow"), 2).mean(axes) + norm.epsilon).sqrt()
+
+
+def statistics(node: Node[Any], view: Term, axes: tuple[int, ...]) -> Term:
+    """A view of the node's input, standardized by one op or by what a runtime fuses into it."""
+    if was_operator(node):
+        return view.apply(ops.BareOperator(axes, node.op.epsilon))
+    return _in_words(view, axes, node.op)
 
 
 def instance_op(node: Node[Any]) -> Term | None:
@@ -89,7 +120,7 @@ def bare_op_on_tokens(node: Node[Any]) -> Term | None:
         return None
     if reduced_axes(node) != {-1} or not norm.affine.axes <= {-1}:
         return None
-    y = x.reshape(1, -1, width).apply(ops.BareOperator((2,), norm.epsilon))
+    y = statistics(node, x.reshape(1, -1, width), (2,))
     return y.affine(
         *(None if p is None else p.ravel() for p in (norm.scale, norm.bias))
     ).reshape_like(x)
@@ -98,7 +129,9 @@ def bare_op_on_tokens(node: Node[Any]) -> Term | None:
 def length_op(node: Node[Any]) -> Term | None:
     """as the length norm operator"""
     norm = node.op
-    if not isinstance(norm, ops.LengthNorm) or (norm.guard == "outside" and norm.epsilon):
+    if not isinstance(norm, ops.LengthNorm):
+        return None
+    if norm.guard == "outside" and norm.epsilon > tiniest(F32):
         return None
     op = ops.LengthOperator(
         norm.axes or (), int(norm.p), norm.epsilon, floors=norm.guard != "inside"

@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from normplugin.forms.narrow import over_root, shrinking, times
 from normplugin.forms.operands import Operands, along_axis_1, replacing
 from normplugin.graph import ops
 from normplugin.graph.nodes import Node
 from normplugin.graph.patch import Patch
-from normplugin.graph.tensors import F32, I64, DType
+from normplugin.graph.tensors import F32, I64, DType, tiniest
 from normplugin.graph.terms import Term, constant
 from normplugin.recognise.fixed import batch_norm_coefficients
 
@@ -67,7 +68,7 @@ def _standardized(
     """Two passes: the variance is taken of centred values, so a large mean does no harm."""
     mean = x.mean(axes) if norm.centred else None
     centred = x - mean if mean else x
-    inverse = _root((centred * centred).mean(axes), norm.epsilon, norm.outside).dividing(1)
+    inverse = over_root(1, (centred * centred).mean(axes), norm.epsilon, norm.outside)
     return centred * inverse, mean, inverse
 
 
@@ -81,30 +82,33 @@ def _length(x: Term, norm: ops.LengthNorm) -> Term:
     if norm.p == np.inf:
         peak = x.apply(ops.Reduce("max", norm.axes or ()))
         return peak - (peak.apply(ops.Elementwise("sign")).apply(ops.Elementwise("abs")) - 1)
-    total, floors = ops.Reduce("sum", norm.axes or ()), norm.guard == "floor"
+    total = ops.Reduce("sum", norm.axes or ())
+    # A floor that only guards against zero is added instead, which keeps the squares in f32.
+    floors = norm.guard == "floor" and norm.epsilon > tiniest(F32)
     added = 0 if floors else norm.epsilon
     if norm.p == 1:
         length = x.apply(ops.Elementwise("abs")).apply(total).affine(None, added or None)
     else:
-        length = _root((x * x).apply(total), added, norm.guard == "outside")
-    return length.apply(ops.Clip(norm.epsilon)) if floors and norm.epsilon else length
+        length = _root((x * x).apply(total), added, norm.guard != "inside")
+    return length.apply(ops.Clip(norm.epsilon)) if floors else length
 
 
 def _local(x: Term, norm: ops.LocalNorm) -> Term:
     """The window's sum is that of shifted copies, in which zeros stand for missing channels."""
     if (rank := x.value.rank) is None:
         return _local(x.reshape(0, 0, -1), norm).reshape_like(x)
-    squares = total = x * x
-    for offset in (*range(-norm.before, 0), *range(1, norm.after + 1)):
-        # Padding first and cutting then also holds where the window is wider than the tensor.
-        amounts = np.zeros((2, rank), I64)
-        amounts[int(offset > 0), 1] = abs(offset)
-        padded = squares.apply(ops.Pad((1,), zeros=True), *(constant(a, I64) for a in amounts))
-        cut = slice(offset, None) if offset > 0 else slice(0, offset)
-        shifted = padded.apply(ops.Slice(((1, cut),)))
+    amounts = np.zeros((2, rank), I64)
+    amounts[:, 1] = norm.before, norm.after
+    padded = x.apply(ops.Pad((1,), zeros=True), *(constant(a, I64) for a in amounts))
+    squares, reach = padded * padded, norm.before + norm.after
+    cuts = (slice(start, start - reach or None) for start in range(reach + 1))
+    copies = [squares.apply(ops.Slice(((1, cut),))) for cut in cuts]
+    for shifted in copies:
         shifted.value.shape = x.value.shape
-        total = total + shifted
-    return x / total.affine(norm.gain, norm.bias).apply(ops.Elementwise("pow"), norm.power)
+    # The bias stands where other norms have epsilon.
+    factor = shrinking(norm.bias)
+    base = sum(copies[1:], copies[0]).affine(norm.gain * factor, norm.bias * factor)
+    return times(x * base.apply(ops.Elementwise("pow"), -norm.power), factor**norm.power)
 
 
 def length_by_squares(node: Node[ops.Reduce]) -> Term | None:
@@ -139,7 +143,7 @@ def batch_norm_at_run_time(node: Node[ops.BatchNorm]) -> Term | Patch | None:
     axes = (0, *range(2, x.value.rank)) if per_channel else (0,)
     centred = x - (batch_mean := x.mean(axes))
     batch_variance = (centred * centred).mean(axes)
-    inverse = _root(batch_variance, node.op.epsilon, outside=False).dividing(1)
+    inverse = over_root(1, batch_variance, node.op.epsilon)
     results = [affine(centred * inverse, gamma, beta)]
     if (momentum := node.op.momentum) is not None:
         pairs = (mean, batch_mean), (variance, batch_variance)

@@ -1,16 +1,19 @@
 """Each runtime gets the form that its table names, and every candidate keeps the outputs."""
 
 import numpy as np
+import onnx
+import onnxruntime
 import pytest
 
 from normplugin import InputFormat, Normalization, verbs
-from normplugin.forms import STAGES, form_name
+from normplugin.forms import STAGES, Target, form_name
 from normplugin.measure import profiling, timing, tuning
 from ort_transforms.document import OnnxDocument
 from ov_normplugin.document import OpenVinoDocument
 from tests.support.checks import assert_computes, norms, rewrite, table
-from tests.support.nets import EPSILON, Net
+from tests.support.nets import EPSILON, Net, with_epsilon
 from tests.support.runtimes import ORT, OV, error
+from tests.support.spellings import SPELLINGS, spelled
 
 DOCUMENTS = {ORT: OnnxDocument, OV: OpenVinoDocument}
 
@@ -124,14 +127,10 @@ PICKS = {
         "layer after it",
         "",
     ),
-    "spelled-out layer norm": (
-        lambda n: n.affine(n.normalize(n.input(2, 4, 8), -1), 8),
-        "one op",
-        "",
-    ),
+    "spelled-out layer norm": (lambda n: n.affine(n.normalize(n.input(2, 4, 8), -1), 8), "", ""),
     "spelled-out instance norm": (
         lambda n: n.affine(n.normalize(features(n, 5, 4), 2, 3), 8, 1, 1),
-        "instance norm",
+        "",
         "",
     ),
 }
@@ -174,12 +173,50 @@ def test_group_normalization_is_replaced(runtime):
     assert "GroupNormalization" not in runtime.operators(result.model)
 
 
-@pytest.mark.parametrize(("opset", "fused"), [(22, False), (23, True)])
-def test_rms_norm_is_fused_only_where_the_opset_has_it(opset, fused):
-    net = Net(opset=opset, ir_version=11)
-    x = net.input(2, 4, 8)
-    result = rewrite(ORT, net, net.op("Mul", net.op("Div", x, net.rms(x, -1)), net.signed(8)))
-    assert ("RMSNormalization" in ORT.operators(result.model)) == fused
+def as_onnx_runtime_runs_it(model, folder):
+    options = onnxruntime.SessionOptions()
+    options.optimized_model_filepath, options.log_severity_level = str(folder / "run.onnx"), 4
+    onnxruntime.InferenceSession(model.SerializeToString(), options)
+    return ORT.operators(onnx.load(folder / "run.onnx"))
+
+
+@pytest.mark.parametrize("name", ["keras layer", "one-pass layer", "llama rms"])
+def test_a_file_keeps_a_norm_spelled_out_so_that_the_runtime_fuses_it(name, tmp_path):
+    _, net, model = spelled(name)
+    result = rewrite(ORT, net, with_epsilon(model, 1e-5))
+    assert "spelling that runtimes fuse" in written(result)
+    assert not [op for op in ORT.operators(result.model) if "Normalization" in op]
+    (fused,) = as_onnx_runtime_runs_it(result.model, tmp_path)
+    assert fused.endswith("LayerNormalization")
+
+
+@pytest.mark.parametrize(
+    ("name", "opset", "operator"),
+    [
+        ("keras layer", 17, "LayerNormalization"),
+        ("spelled instance", 17, "InstanceNormalization"),
+        ("t5 rms", 23, "RMSNormalization"),
+        ("t5 rms", 22, None),
+    ],
+)
+def test_a_session_gets_the_operator_where_the_opset_has_it(name, opset, operator):
+    net, (_, shape, build, _) = Net(opset=opset, ir_version=11), SPELLINGS[name]
+    document = OnnxDocument(model := net.model([build(net, net.input(*shape))]))
+    document.target = Target(session=True)
+    verbs.optimize(document)
+    found = [op for op in ORT.operators(document.model()) if "Normalization" in op]
+    assert found == [operator] * bool(operator)
+    assert_computes(ORT, document.model(), model, net)
+
+
+def test_openvino_fuses_the_statistics_that_stay_spelled_out():
+    net = Net()
+    y = net.normalize(features(net, 9), 1, 2)
+    result = rewrite(OV, net, with_epsilon(net.model([net.affine(y, 8, 1)]), 1e-5))
+    assert "one op" in written(result) and "MVN" not in OV.operators(result.model)
+    compiled = OV.core.compile_model(result.model, "CPU").get_runtime_model()
+    layers = [node.get_rt_info()["layerType"].astype(str) for node in compiled.get_ops()]
+    assert "MVN" in layers and "Reduce" not in layers
 
 
 @pytest.mark.parametrize("groups", [1, 2])

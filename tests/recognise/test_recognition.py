@@ -14,7 +14,7 @@ from tests.support.checks import norms, rewrite, rewrite_unranked, table
 from tests.support.grids import EXHAUSTIVE
 from tests.support.nets import EPSILON, Net
 from tests.support.reference import evaluate
-from tests.support.runtimes import ORT, OV, error
+from tests.support.runtimes import OV, error
 from tests.support.spellings import SPELLINGS, spelled
 
 
@@ -101,11 +101,6 @@ def test_an_intermediate_survives(runtime, at, verb):
     model = n.model([y, n.op("Tanh", inner)])
     assert norms(runtime, runtime.load(model)) == {"layer": 1}
     rewrite(runtime, n, model, verb=verb)
-
-
-def test_a_spelled_out_norm_becomes_the_operator():
-    _, n, model = spelled("keras layer")
-    assert ORT.operators(rewrite(ORT, n, model).model) == ["LayerNormalization"]
 
 
 def ints(*values):

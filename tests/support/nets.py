@@ -186,6 +186,18 @@ class Net:
         return model
 
 
+def with_epsilon(model, epsilon):
+    """A copy with another epsilon in place of EPSILON."""
+    copy = onnx.ModelProto.FromString(model.SerializeToString())
+    for attribute in (attribute for node in copy.graph.node for attribute in node.attribute):
+        if attribute.name == "epsilon":
+            attribute.f = epsilon
+    for tensor in copy.graph.initializer:
+        if np.array_equal(numpy_helper.to_array(tensor), np.float32(EPSILON)):
+            tensor.CopyFrom(numpy_helper.from_array(np.float32(epsilon), tensor.name))
+    return copy
+
+
 def _inferable(model):
     """Older onnx infers nothing for GroupNormalization, which keeps its input's shape."""
     if onnx.defs.get_schema("GroupNormalization").has_type_and_shape_inference_function:
