@@ -3,6 +3,10 @@ export ORT_DISABLE_TELEMETRY := 1
 PYTHON ?= python3
 BIN := .venv/bin
 PARALLEL := -q -n auto --dist worksteal
+# Those that meet files, processes or the native library. The others are the same on any system.
+SYSTEM_TESTS := $(addprefix tests/,base cli configs/test_configs.py hooks native project verify \
+	ort_transforms/kernels/test_operator.py) --ignore tests/hooks/test_hazards.py
+KERNEL_TESTS := tests/native/test_kernel.py tests/ort_transforms/kernels/test_operator.py
 
 WARNINGS := -Wall -Wextra -Wpedantic -Wconversion -Wshadow -Werror
 SANITIZERS := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -Wno-psabi
@@ -10,7 +14,7 @@ SANITIZERS := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -Wno
 PRELOAD = $(foreach name,libasan.so libstdc++.so.6,$(shell $(CC) -print-file-name=$(name)))
 
 .PHONY: demo test lint bench kernels sanitize fuzz wheels
-.PHONY: test-exhaustive test-oldest test-installations test-pipelines
+.PHONY: test-exhaustive test-windows test-arm test-oldest test-installations test-pipelines
 
 demo: .venv/.base
 	$(BIN)/normplugin demo
@@ -20,13 +24,20 @@ test: .venv/.dev
 
 # Whole grids where `test` takes pairs, and many more random graphs.
 test-exhaustive: .venv/.dev
-	NORMPLUGIN_LONG_TESTS=1 $(BIN)/pytest $(PARALLEL) $(TESTS)
+	NORMPLUGIN_LONG_TESTS=1 $(BIN)/pytest $(PARALLEL) $(or $(TESTS),tests tests/precision)
+
+# WINDOWS_HOME and ARM_HOME name set-ups elsewhere than in build/.
+test-windows: kernels-windows-x86_64
+	tools/wine -m pytest $(PARALLEL) $(or $(TESTS),$(SYSTEM_TESTS))
+
+test-arm: kernels-linux-aarch64
+	tools/qemu -m pytest $(PARALLEL) --dist loadfile $(or $(TESTS),tests/precision $(KERNEL_TESTS))
 
 test-oldest: build/oldest/.ready
 	build/oldest/bin/pytest $(PARALLEL) $(TESTS)
 
 # Each of these tests makes an environment of its own.
-test-installations: .venv/.dev
+test-installations: .venv/.dev wheels
 	$(BIN)/pytest -q tests/installations
 
 test-pipelines: build/pipelines/.ready
@@ -41,6 +52,9 @@ lint: .venv/.dev
 kernels: export CFLAGS += $(WARNINGS)
 kernels: .venv/.dev
 	$(BIN)/python -m normplugin.native.build
+
+kernels-%: .venv/.cross
+	$(BIN)/python -m normplugin.native.build --platform $*
 
 wheels: $(addprefix wheel-,linux-x86_64 linux-aarch64 windows-x86_64 macos-aarch64)
 

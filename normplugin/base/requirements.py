@@ -13,7 +13,21 @@ from contextlib import contextmanager
 
 from normplugin.base.errors import NormpluginError
 
-# By adapter, the lower bounds of pyproject.toml.
+# By adapter, the lower bounds of pyproject.toml. They admit runtimes with these faults.
+#
+# ONNX Runtime
+# - Before 1.27, LayerNormalization loses digits at a large mean, so group norms keep away from it.
+# - Before 1.25 it cannot run LpNormalization from opset 22 and, before 1.24, a LayerNormalization
+#   over one value. `fuse` may write both, which verification reports.
+# OpenVINO
+# - 2025.4 says nothing when the disk fills while it saves, so we check that the files are whole.
+# - 2025.4 reads an ONNX model's weights from outside its folder. Commands and verbs refuse such a
+#   model; the hook sees it only afterwards.
+# - 2025.4 cannot import RMSNormalization, or GroupNormalization of opset 21; `lower` converts them.
+# - 2025.4 misreads ReduceL1, and a saved Clamp with an infinite bound. Only an upgrade helps.
+# - 2025.4 drops an ONNX input that nothing reads, so verification says that the inputs differ.
+# - Before 2026.3 it crashes on an RMS norm over fewer than 16 values, with AVX-512. The model is
+#   then not verified.
 OLDEST = {
     "ort_transforms": {"onnxruntime": "1.23", "onnx": "1.19", "onnx_ir": "0.1.16", "numpy": "2.0"},
     "ov_normplugin": {"openvino": "2025.4", "numpy": "2.0"},

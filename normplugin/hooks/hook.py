@@ -5,6 +5,7 @@ A start from the cache comes through here, so the core is imported only to rewri
 
 from __future__ import annotations
 
+import gc
 import os
 import pickle
 import sys
@@ -132,6 +133,8 @@ def outcome(facts: Facts) -> str:
 
 def announce(source: object, facts: Facts, is_cached: bool) -> None:
     """A start from the cache warns and logs as the first one did."""
+    if os.name == "nt" and not is_cached:
+        gc.collect()  # Our dropped graph maps the weights, and nobody could replace their file.
     _log(f"{name_of(source)}: {outcome(facts)}{', from the cache' * is_cached}", facts["report"])
     for message in facts["warnings"]:
         warn(message)

@@ -13,7 +13,9 @@ import pytest
 import ort_transforms.document
 import ov_normplugin.write
 from normplugin import NormpluginError
+from tests.support.grids import EXHAUSTIVE
 from tests.support.runtimes import ORT, OV, error
+from tests.support.systems import link
 from tests.support.users import (
     BAKE_FRAMES,
     FRAMES,
@@ -43,7 +45,7 @@ def in_hub_layout(folder, *files):
     (snapshot := folder / "snapshots" / "main").mkdir(parents=True)
     for at, file in enumerate(files):
         file.rename(folder / "blobs" / f"{at:040}")
-        (snapshot / file.name).symlink_to(f"../../blobs/{at:040}")
+        link(snapshot / file.name, f"../../blobs/{at:040}")
     return snapshot / files[0].name
 
 
@@ -85,7 +87,8 @@ def test_external_data(runtime, tmp_path, layout, monkeypatch):
 def test_data_outside_the_folder_is_refused(runtime, tmp_path, location):
     proto = onnx.load(saved(PROTO, tmp_path / "m.onnx", "weights"), load_external_data=False)
     (tmp_path / "in" / "sub").mkdir(parents=True)
-    (tmp_path / "in" / "link").symlink_to(tmp_path / "weights")
+    if location == "link":
+        link(tmp_path / "in" / "link", tmp_path / "weights")
     for entry in (entry for tensor in proto.graph.initializer for entry in tensor.external_data):
         if entry.key == "location":
             entry.value = str(tmp_path / "weights") if location == "absolute" else location
@@ -101,13 +104,13 @@ def test_data_outside_the_folder_is_refused(runtime, tmp_path, location):
 def test_writing_over_the_source(runtime, tmp_path):
     source, _ = pair(runtime, tmp_path)
     source.chmod(0o640)
-    names = set(tmp_path.iterdir())
+    before = set(tmp_path.iterdir()), source.stat().st_mode
     command("bake", source, "-o", source, *BAKE_FRAMES)
     result = runtime.verbs.extract(source)
     result.save(source)
     result.save(source)
     assert error(WANT, runtime.run(str(source), {"image": PLAIN})) < 1e-5
-    assert (set(tmp_path.iterdir()), source.stat().st_mode & 0o777) == (names, 0o640)
+    assert (set(tmp_path.iterdir()), source.stat().st_mode) == before
 
 
 def test_the_sources_weights_are_never_replaced(runtime, tmp_path):
@@ -158,6 +161,7 @@ def test_a_kill_at_any_rename_loses_nothing(runtime, tmp_path, monkeypatch, surv
             file.replace(tmp_path / file.name)
     baked = runtime.verbs.inspect(source).inputs["image"]["record"]
     assert error(WANT, runtime.run(str(source), {"image": FRAME if baked else PLAIN})) < 1e-5
+    del result  # It may map the source, which Windows would then not replace.
     command("optimize", source, "-o", source, "--no-verify")
 
 
@@ -252,7 +256,7 @@ def test_inconsistent_models(runtime, tmp_path, fault):
 
 def test_damaged_bytes_give_no_other_exception(tmp_path):
     data, rng = image_model(width=1).SerializeToString(), np.random.default_rng(0)
-    for _ in range(150):
+    for _ in range(150 if EXHAUSTIVE else 50):
         damaged = bytearray(data)
         damaged[rng.integers(len(data))] = rng.integers(256)
         (tmp_path / "m.onnx").write_bytes(damaged)

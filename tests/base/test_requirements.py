@@ -34,7 +34,7 @@ def test_the_list_without_runtimes_lacks_only_those():
 def test_the_manual_lists_the_bounds():
     page = (ROOT / "docs" / "installation.md").read_text(encoding="utf-8")
     for name, version in (re.split("(?:!=.*)?>=", entry) for entry in DEPENDENCIES):
-        assert re.search(rf"\| {name} \| {re.escape(version)}[ ,]", page)
+        assert re.search(rf"\s{name}\s{re.escape(version)}[,. ]", page)
 
 
 @pytest.mark.parametrize(

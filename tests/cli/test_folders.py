@@ -13,6 +13,7 @@ import ov_normplugin
 from normplugin.pipeline.steps import Normalize
 from tests.support.nets import Net
 from tests.support.runtimes import OV
+from tests.support.systems import link
 from tests.support.users import BAKE_FRAMES, command, contents, image_model, refused, saved
 
 MODELS = ["text_encoder/model.onnx", "unet/model.onnx", "vae_decoder/model.onnx"]
@@ -78,10 +79,10 @@ def test_one_bad_model_stops_no_other(exported, tmp_path):
 def test_the_summary_says_what_to_feed(exported, tmp_path):
     (exported / MODELS[0]).unlink()
     baked = command("bake", exported, "-o", raw := tmp_path / "raw", *BAKE_FRAMES, "--no-verify")
-    assert f"{MODELS[2]}: Feed 'image' raw values: u8 [1, 8, 10, 3] bgr" in baked.out
-    assert f"{MODELS[2]}: You must still resize" in baked.out
+    assert f"{Path(MODELS[2])}: Feed 'image' raw values: u8 [1, 8, 10, 3] bgr" in baked.out
+    assert f"{Path(MODELS[2])}: You must still resize" in baked.out
     bare = command("extract", raw, "-o", tmp_path / "bare", "--no-verify")
-    assert f"{MODELS[2]}: Now yours to do: reverse the channels" in bare.out
+    assert f"{Path(MODELS[2])}: Now yours to do: reverse the channels" in bare.out
     assert "Changed:" not in bare.err
 
 
@@ -108,8 +109,8 @@ def test_the_layout_of_optimum_intel_in_the_hub_cache(tmp_path):
     for name in ("openvino_tokenizer.xml", "openvino_tokenizer.bin", "config.json"):
         (blobs / name).write_text("<net >")
     for blob in blobs.iterdir():
-        (snapshot / blob.name).symlink_to(blob)
-    (snapshot / "loop").symlink_to(snapshot)
+        link(snapshot / blob.name, blob)
+    link(snapshot / "loop", snapshot)
     assert list(as_json("optimize", snapshot, "-o", out := tmp_path / "fast")["models"]) == [
         "openvino_model.xml"
     ]

@@ -1,4 +1,5 @@
 import json
+import os
 import pickle
 import re
 
@@ -359,4 +360,5 @@ def test_open_problem(save, tmp_path):
     assert open_problem(save('<?xml version="1.0"?><net/>')) is None
     assert "is a directory" in open_problem(tmp_path)
     assert "does not exist" in open_problem(tmp_path / "absent")
-    assert "cannot be read" in open_problem(tmp_path / ("n" * 5000))
+    words = "does not exist" if os.name == "nt" else "cannot be read"
+    assert words in open_problem(tmp_path / ("n" * 5000))

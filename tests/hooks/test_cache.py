@@ -73,7 +73,8 @@ def test_concurrent_starts_fill_it_and_a_hit_imports_no_rules(runtime, path, cac
     plain = path.with_name("plain.onnx")
     ORT.verbs.optimize(path).save(plain)
     start(runtime, path, path, plain)
-    assert not list(cache_folder.glob("*.tmp"))
+    # Windows removes no folder while another start lists it, so an empty one may stay for now.
+    assert not list(cache_folder.glob("*.tmp/*" if os.name == "nt" else "*.tmp"))
     heavy = {"onnx", "onnx_ir", "normplugin.graph"}
     start(runtime, path, plain, then=f"assert not {heavy} & set(sys.modules)")
 
@@ -115,7 +116,7 @@ def test_an_edit_that_keeps_size_and_time_is_seen(runtime, tmp_path, later, form
 @pytest.mark.skipif(sys.platform == "darwin", reason="macOS dates such a write when the map closes")
 @pytest.mark.parametrize("parent", [None, "/dev/shm"], ids=["on disk", "in memory"])
 def test_an_edit_through_an_open_memory_map_is_seen(runtime, later, parent):
-    if parent and not os.access(parent, os.W_OK):
+    if parent and not (os.name == "posix" and os.access(parent, os.W_OK)):
         pytest.skip("there is no file system in memory")
     with tempfile.TemporaryDirectory(dir=parent, ignore_cleanup_errors=True) as folder:
         path = saved(image_model(width=LARGE), Path(folder, "m.onnx"))
@@ -124,6 +125,7 @@ def test_an_edit_through_an_open_memory_map_is_seen(runtime, later, parent):
             mapped[:] = np.frombuffer(proto.SerializeToString(), np.uint8)
             later()
             assert matches(hooked(runtime, path), PLAIN, expected(proto, PLAIN))
+        del mapped
 
 
 @pytest.mark.parametrize("value", ["x" * 300, "x" * 20_000, "notes.txt"], ids=len)
@@ -359,6 +361,7 @@ def test_a_limit_that_is_no_number_is_named(runtime, path, monkeypatch):
         hooked(runtime, path, normalization=IMAGENET)
 
 
+@pytest.mark.skipif(os.name != "posix", reason="Windows has no modes")
 def test_entries_are_private(runtime, path, cache_folder, rewrites, monkeypatch):
     hooked(runtime, path)
     for each in (cache_folder, *cache_folder.rglob("*")):
@@ -398,7 +401,7 @@ def test_what_a_killed_writer_left_is_removed_later(cache_folder):
 
 def test_the_default_folder(monkeypatch, tmp_path):
     monkeypatch.setattr(sys, "platform", "linux")
-    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("USERPROFILE" if os.name == "nt" else "HOME", str(tmp_path))
     monkeypatch.setenv("NORMPLUGIN_CACHE_DIR", "~/own")
     assert Cache().folder == tmp_path / "own"
     monkeypatch.delenv("NORMPLUGIN_CACHE_DIR")
@@ -409,10 +412,10 @@ def test_the_default_folder(monkeypatch, tmp_path):
 
 def test_the_command_shows_and_clears_only_what_is_ours(runtime, tmp_path, cache_folder):
     assert "0.0 of 4000 MB" in command("cache").out
-    hooked(runtime, saved(PROTO, tmp_path / "red\x1b[31m.onnx"))
+    hooked(runtime, saved(PROTO, tmp_path / "red\x9b31m.onnx"))  # Windows allows this escape.
     (other := cache_folder / "notes.txt").write_text("mine")
     shown = command("cache").out
-    assert "red\\x1b[31m.onnx on O" in shown
+    assert "red\\x9b31m.onnx on O" in shown
     assert "optimized for the CPU (1 change)" in shown
     assert "Cleared" in command("cache", "--clear").out
     assert list(cache_folder.iterdir()) == [other]

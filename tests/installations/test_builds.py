@@ -1,6 +1,7 @@
-"""A wheel and a git URL install outside the checkout, with and without a compiler."""
+"""A wheel and a git URL install outside the checkout, with any compiler or none."""
 
 import os
+import shutil
 import subprocess
 import sysconfig
 import venv
@@ -20,15 +21,19 @@ assert ort_transforms.__file__.startswith(sys.prefix), ort_transforms.__file__
 """
 
 
-@pytest.mark.parametrize("compiler", ["cc", "no-such-compiler"])
-@pytest.mark.parametrize("route", ["wheel", "git"])
+@pytest.mark.parametrize(
+    ("route", "compiler"), [("wheel", "cc"), ("wheel", "no-such-compiler"), ("git", "ziglang")]
+)
 def test_it_installs_and_runs_the_demo(tmp_path, route, compiler):
+    (tmp_path / "git").symlink_to(shutil.which("git"))
+    choice = {"PATH": str(tmp_path), "CC": ""} if compiler == "ziglang" else {"CC": compiler}
+
     def run(program, *words):
         variables = {name: text for name, text in os.environ.items() if name != "PYTHONPATH"}
         done = subprocess.run(
             [tmp_path / "venv" / "bin" / program, *words],
             cwd=tmp_path,
-            env=variables | {"CC": compiler},
+            env=variables | choice,
             capture_output=True,
             text=True,
         )
@@ -39,7 +44,7 @@ def test_it_installs_and_runs_the_demo(tmp_path, route, compiler):
     venv.create(tmp_path / "venv", symlinks=True)
     (packages,) = tmp_path.glob("venv/lib/*/site-packages")
     (packages / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
-    source, is_native = f"git+{ROOT.as_uri()}", compiler == "cc"
+    source, is_native = f"git+{ROOT.as_uri()}", compiler != "no-such-compiler"
     if route == "wheel":
         run("python", "-m", "pip", "wheel", "--no-deps", ROOT)
         (source,) = tmp_path.glob("*.whl")

@@ -38,6 +38,7 @@ def meets_older_layer_norm(n, model, failure):
     return "LayerNormalization" in ORT.operators(ORT.verbs.optimize(model).model)
 
 
+@pytest.mark.filterwarnings("ignore:input .* already:RuntimeWarning")  # Many graphs start so.
 @pytest.mark.parametrize("check", CHECKS)
 def test_random_graphs(runtime, check):
     """The seeds are counted out, so that every run and every commit meets the same graphs."""
