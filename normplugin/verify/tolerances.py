@@ -9,6 +9,8 @@ from typing import Any
 
 from normplugin.graph import ops
 from normplugin.graph.nodes import Node
+from normplugin.graph.quantized import QuantizedWeights
+from normplugin.graph.quantizers import is_levels
 from normplugin.graph.tensors import SMALL, Constant, dtype_name, dtype_named, is_float, precision
 from normplugin.verify.judge import Limits
 from normplugin.verify.pairing import Side
@@ -18,17 +20,23 @@ TOLERANCES = {"bf16": 8e-2, "f16": 1e-2, "f32": 1e-4, "f64": 1e-9}
 # However noisy the original is, a larger difference is never called a match.
 _CEILING = 1e-2
 _QUANTIZED = "quantized"
+# A smaller change of an input would not get past a model's first quantizer.
+_PART_OF_A_LEVEL = 2**-10
 
 
 @dataclass(frozen=True)
 class Terms:
-    """``converted``: the second model is a narrower copy, made for usual values only."""
+    """``converted``: the second model is a narrower copy, made for usual values only.
+
+    ``on_levels``: the original quantizes the values between its layers.
+    """
 
     limits: Limits
     rounding: float
     converted: bool = False
     note: str = ""
     advice: str = ""
+    on_levels: bool = False
 
 
 def choose(original: Side, other: Side, given: float | None, is_ours: bool) -> Terms:
@@ -43,9 +51,12 @@ def choose(original: Side, other: Side, given: float | None, is_ours: bool) -> T
     name = _narrowest({own, stored})
     quantized = stored == _QUANTIZED and _main_type(original) != _QUANTIZED
     tolerance, rounding = TOLERANCES[name], precision(dtype_named(name))
-    converted = quantized or name != own
+    converted, on_levels = quantized or name != own, _computes_on_levels(original)
+    rounding = max(rounding, _PART_OF_A_LEVEL * on_levels)
     if given is not None:
-        return Terms(Limits(given, given, tolerance, margin=2), rounding, converted)
+        return Terms(
+            Limits(given, given, tolerance, margin=2), rounding, converted, on_levels=on_levels
+        )
     limits = Limits(tolerance, max(_CEILING, 4 * tolerance), tolerance)
     note = advice = ""
     if name != own:
@@ -57,7 +68,16 @@ def choose(original: Side, other: Side, given: float | None, is_ours: bool) -> T
             f"The {own} tolerance of {tolerance:g} applied, though a part of the second model is "
             f"in {narrow}; --tolerance sets another."
         )
-    return Terms(limits, rounding, converted, note, advice)
+    return Terms(limits, rounding, converted, note, advice, on_levels)
+
+
+def _computes_on_levels(side: Side) -> bool:
+    """Then the last bit of a sum can move a value to the next level, and all that follows it."""
+    running = [node for node in _nodes(side) if node.outputs and not node.output.fixed]
+    layers = (node.op.weights for node in running if isinstance(node.op, ops.Linear))
+    has_layers = any(isinstance(weights, QuantizedWeights) for weights in layers)
+    rounds = any(isinstance(n.op, ops.FakeQuantize) or is_levels(n.output.dtype) for n in running)
+    return rounds and (has_layers or _main_type(side) == _QUANTIZED)
 
 
 def _narrowest(names: set[str]) -> str:

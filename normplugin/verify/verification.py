@@ -326,6 +326,8 @@ class _Comparison:
         (run, pipelines), rng = self._unbaked, np.random.default_rng(0)
 
         def nudge(x: Array, size: float) -> Array:
+            if self._terms.on_levels and x.dtype in (np.int8, np.uint8):
+                return np.asarray(x ^ (rng.random(x.shape) < 8 * size))
             if not is_float(x.dtype):
                 return x
             return np.asarray(x * (1 + size * rng.integers(-2, 3, x.shape)), x.dtype)

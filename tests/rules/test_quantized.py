@@ -205,3 +205,17 @@ def test_the_scale_of_a_quantized_input_stays(runtime, dtype):
     x = n.op("DequantizeLinear", levels, n.const(STEP), n.const(0, dtype))
     model = runtime.load(n.model([requantized(n, layer(n, "conv", x=x))]))
     assert not runtime.verbs.optimize(model).report.changes
+
+
+def test_levels_that_an_exact_fold_moves_by_chance_are_no_difference():
+    def deep(gain):
+        n = Net(opset=13)
+        y = n.input(1, 8, 48, 48)
+        for _ in range(6):
+            y = n.op("Relu", n.bn(layer(n, "conv", x=requantized(n, y, 0.25)), 8))
+            y = n.op("Mul", y, n.const(0.2))
+        return n.model([n.op("Mul", y, n.const(gain))])
+
+    result = ORT.verbs.optimize(deep(1))
+    assert folded(result) and ORT.verbs.verify(deep(1), result).status != "differ"
+    assert ORT.verbs.verify(deep(1), deep(1.5)).status == "differ"
