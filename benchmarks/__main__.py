@@ -5,7 +5,7 @@ from contextlib import nullcontext
 
 from benchmarks import models, pages
 
-PARTS = ("speed", "inputs", "frames", "outputs", "starting", "rapidocr", "cost")
+PARTS = ("speed", "inputs", "frames", "outputs", "starting", "rapidocr", "cost", "quantized")
 
 
 def main():
@@ -19,7 +19,7 @@ def main():
     )
     parser.add_argument("--write", action="store_true", help="put the tables and chart into docs/")
     options = parser.parse_args()
-    from benchmarks import cost, inputs, outputs, rapidocr, speed, starting
+    from benchmarks import cost, inputs, outputs, quantized, rapidocr, speed, starting
 
     chart = pages.DOCS / "performance.svg" if options.write else None
     runs = {
@@ -32,6 +32,7 @@ def main():
         "starting": starting.run,
         "rapidocr": rapidocr.run,
         "cost": cost.run,
+        "quantized": quantized.run,
     }
     for part in options.parts:
         with pages.updated() if options.write else nullcontext():

@@ -1,6 +1,6 @@
 """Optimize, then quantize: python quantize.py MODEL OUT.onnx
 
-The order matters: weights that are already quantized take no more folds.
+The order matters: no fold crosses the quantizers that this puts between the layers.
 """
 
 import sys

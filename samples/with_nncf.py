@@ -1,6 +1,6 @@
 """Bake, quantize with NNCF, and judge the result: python with_nncf.py MODEL OUT.xml PHOTO...
 
-The order matters: quantized weights take no more folds. Calibration then needs only raw frames.
+The order matters: no fold crosses a quantizer. Calibration then needs only raw frames.
 """
 
 import sys
