@@ -102,4 +102,7 @@ build/oldest/.ready: pyproject.toml
 build/pipelines/.ready: pyproject.toml
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/pip install -q -e ".[pipelines]"
+	$(@D)/bin/pip install -q --no-deps --target $(@D)/opencv4 "opencv-python-headless==4.*"
+	$(@D)/bin/pip install -q --no-deps --target $(@D)/opencv5 "opencv-python-headless==5.*"
+	npm install --silent --prefix $(@D) onnxruntime-web
 	touch $@

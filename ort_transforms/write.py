@@ -70,6 +70,10 @@ class OnnxEditor(Builder):
         match op := node.op:
             case ops.Linear():
                 return self._reweigh(node, op, inputs[1:])
+            case ops.Elementwise("floor_div"):
+                # A Div of whole numbers should round toward zero, but OpenVINO's on ARM does not.
+                multiple = self.add("Sub", [inputs[0], self.add("Mod", inputs)])
+                return self.add("Div", [multiple, inputs[1]])
             case ops.Elementwise("min" | "max" as kind):
                 return self._extreme(kind, inputs, node.output.dtype)
             case ops.Elementwise(kind) if kind in _ELEMENTWISE:
@@ -208,7 +212,9 @@ class OnnxEditor(Builder):
                 wide = [self._cast(each, np.dtype(np.float64)) for each in inputs]
                 return self._cast(add("MatMul", wide), F32)
             case operators.Interpolation(kernel):
-                return add("Resize", [x, self._omitted(), self._omitted(), inputs[1]], mode=kernel)
+                # It is the default, but OpenCV 4 must be told.
+                style = {"coordinate_transformation_mode": "half_pixel", "mode": kernel}
+                return add("Resize", [x, self._omitted(), self._omitted(), inputs[1]], **style)
             case operators.Repetition(rows, columns):
                 scales = self.array(np.array([1, 1, rows, columns], F32))
                 style = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}

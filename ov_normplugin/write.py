@@ -23,6 +23,7 @@ _FUNCTIONS = {
     "sub": "subtract",
     "mul": "multiply",
     "div": "divide",
+    "floor_div": "divide",
     "pow": "power",
     "min": "minimum",
     "max": "maximum",
@@ -53,7 +54,7 @@ class OpenVinoEditor:
             if shape.rank.is_static:
                 # Baking may have settled a dynamic number of channels.
                 axes = order or range(len(shape))
-                given = {at: size if isinstance(size, int) else -1 for at, size in sizes.items()}
+                given = {at: _dimension(size) for at, size in sizes.items()}
                 new = [given.get(at, value.size(at) or shape[axis]) for at, axis in enumerate(axes)]
                 parameter.set_partial_shape(ov.PartialShape(new))
         elif parameter.get_type_name() == "Pad" and value.dtype is not None:
@@ -218,6 +219,13 @@ def _quantizer(node: Node[Any], x: Any) -> Any:
     bounds = np.broadcast_arrays(op.low, op.high), np.broadcast_arrays(op.new_low, op.new_high)
     y = opset.fake_quantize(x, *(parameter(b) for pair in bounds for b in pair), op.steps + 1)
     return y if op is node.op else opset.convert(y, from_numpy(dtype))
+
+
+def _dimension(size: int | str | None) -> Any:
+    """Only a frame's sides have names here. Their bound refuses an empty frame before the run,
+    which matters as a call on one thread drops every error of the run itself.
+    """
+    return ov.Dimension(1, -1) if isinstance(size, str) else ov.Dimension(size or -1)
 
 
 def _ints(values: Any) -> Any:

@@ -76,9 +76,9 @@ def _as_picture(x: Tensor, op: Framing, decode: decoding.Decoder) -> Picture:
 def checked_size(x: Tensor, op: Framing) -> Span:
     """The frames' height and width. The model fails here if no frame has their shape.
 
-    A Reshape that fails is no guard: on one thread, OpenVINO swallows errors about shapes, and
-    gives the last result again. What is computed before the guard fails has the nearest size
-    that a frame can have, so nothing divides by zero or reads from the wrong place.
+    A Reshape that fails is no guard, as OpenVINO is then left with shapes that can crash a later
+    run. What is computed before the guard fails has the nearest size that a frame can have, so
+    nothing divides by zero or reads from the wrong place.
     """
     rows, columns = (x.size(op.batched + op.takes_planes + at) for at in (0, 1))
     unit = op.format.unit if op.format else (1, 1)

@@ -62,9 +62,6 @@ def _operator(kind: str, neutral: int | None = None, mirrored: bool = False) -> 
             return self
         if kind in ("add", "mul") and self.is_shielded and not isinstance(other, Tensor):
             return cast(Tensor, self - -other if kind == "add" else self / (1 / other))
-        if kind == "div" and mirrored and isinstance(other, int) and other == 1:
-            # An optimizer would turn (1 / a) * b into b / a, even for whole numbers.
-            return cast(Tensor, 2 / (self + self))
         pair = [self, self.sheet.tensor(other, self.dtype)]
         return self.sheet.apply(ops.Elementwise(kind), pair[:: -1 if mirrored else 1], self.dtype)
 
@@ -75,7 +72,7 @@ def _operator(kind: str, neutral: int | None = None, mirrored: bool = False) -> 
 class Tensor:
     """A value that the model computes. A size is a Tensor of shape [1].
 
-    Whole numbers are divided only where they are not negative, so either way of rounding serves.
+    For whole numbers ``//`` rounds down, and ``/`` as the runtime likes.
     """
 
     sheet: Sheet
@@ -87,8 +84,8 @@ class Tensor:
     __add__ = __radd__ = _operator("add", 0)
     __mul__ = __rmul__ = _operator("mul", 1)
     __sub__, __rsub__ = _operator("sub", 0), _operator("sub", mirrored=True)
-    __truediv__ = __floordiv__ = _operator("div", 1)
-    __rtruediv__ = __rfloordiv__ = _operator("div", mirrored=True)
+    __truediv__ = _operator("div", 1)
+    __floordiv__, __rfloordiv__ = _operator("floor_div", 1), _operator("floor_div", mirrored=True)
     minimum, maximum = _operator("min"), _operator("max")
 
     @property

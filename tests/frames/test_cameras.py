@@ -1,5 +1,7 @@
 """Every colour format in a graph, and arrays that are no frame."""
 
+import contextlib
+
 import cv2
 import numpy as np
 import onnxruntime
@@ -75,6 +77,22 @@ def test_what_is_no_frame_fails_and_harms_no_later_run(runtime, threads, color):
     run = runner(runtime, camera.baked(runtime), threads)
     before = run(good := camera.noise(60, 80))
     for shape in NO_FRAMES[color]:
-        with pytest.raises(Exception, match="empty_or_impossible"):
+        with pytest.raises(Exception, match=r"empty_or_impossible|incompatible"):
             run(np.zeros((*shape, camera.format.depth), np.uint8))
         assert np.array_equal(run(good), before)
+
+
+def test_openvino_on_one_thread():
+    """Its blocking call drops all errors of a run, so only the input's bounds can raise there."""
+    camera, config = Camera("nv12", ODD_WINDOW), {"INFERENCE_NUM_THREADS": 1}
+    request = OV.core.compile_model(camera.baked(OV), "CPU", config).create_infer_request()
+    before = request.infer(good := camera.noise(60, 80))[0]
+    with pytest.raises(RuntimeError, match="incompatible"):
+        request.infer(np.zeros((1, 0, 0, 1), np.uint8))
+    for shape in [(1, 91, 80, 1), (1, 90, 81, 1)]:
+        with pytest.raises(RuntimeError, match="empty_or_impossible"):
+            request.start_async(np.zeros(shape, np.uint8))
+            request.wait()
+        with contextlib.suppress(RuntimeError):
+            request.infer(np.zeros(shape, np.uint8))
+        assert np.array_equal(request.infer(good)[0], before)

@@ -130,6 +130,14 @@ def test_black_next_to_white_everywhere(runtime, size, filter):
     assert_close(runtime.name, found, by_library(filter, frame, 384, 384))
 
 
+@pytest.mark.parametrize("size", [(48, 64), (270, 480)])
+def test_openvino_rounds_after_the_horizontal_pass(size):
+    """Rounding only once would leave one value in six a level off."""
+    frame = pixels(*size, 3)
+    found = fronted("openvino", Geometry.stretch(75, 101))(frame[None])[0].transpose(1, 2, 0)
+    assert np.mean(found != by_library("pillow-bilinear", frame, 75, 101)) < 0.01
+
+
 @routes
 @pytest.mark.parametrize("filter", ["pillow-bilinear", "pillow-bicubic"])
 def test_a_flat_frame_stays_flat_however_far_it_shrinks(route, filter):
@@ -167,7 +175,7 @@ def test_nv12(runtime, name):
 def test_what_is_no_frame_fails_at_once(route, fed, good, bad):
     run = fronted(route, GEOMETRIES["edges"], fed)
     for shape in bad:
-        with pytest.raises(Exception, match=r"(?i)reshape"):
+        with pytest.raises(Exception, match=r"empty_or_impossible|incompatible"):
             run(pixels(1, *shape))
     assert run(pixels(1, *good)).shape[:2] == (1, 3)
 

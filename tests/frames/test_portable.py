@@ -5,11 +5,11 @@ import numpy as np
 import onnx
 import pytest
 
-from normplugin import Geometry, NormpluginError
-from normplugin.pipeline.steps import Resize
-from normplugin.pixels.filters import FILTERS
-from normplugin.pixels.sizes import Zoom
-from tests.support.frames import Camera, copier, cropping
+from normplugin import NormpluginError, verbs
+from normplugin.forms import Target
+from ort_transforms.document import OnnxDocument
+from ov_normplugin.document import OpenVinoDocument
+from tests.support.frames import PORTABLE, ZOOM, Camera, copier, cropping
 from tests.support.runtimes import ORT
 from tests.support.users import BAKE_FRAMES, command, image_model, refused, saved
 
@@ -17,26 +17,17 @@ COMMON = set(
     "Add Cast Clip Concat Conv Floor Gather MatMul Min Mul Pad Reshape Resize Shape Slice Sub "  # noqa: SIM905
     "Transpose".split()
 )
-COLOURS = ["bgra", "nv12", "i420", "yuyv", "gray", "nv21", "rgb"]
-ZOOM = Geometry((Resize(Zoom(40, 90), "opencv-bilinear"),))
-FIXED = {
-    name: Camera(color, cropping(name).with_frame(102, 150))
-    for name, color in zip(FILTERS, COLOURS, strict=True)
-} | {
-    "letterbox": Camera("nv12", Geometry.letterbox(48, 64).with_frame(72, 128), yuv="bt709"),
-    "one factor": Camera("rgb", ZOOM.with_frame(70, 101), channels=1),
-}
 
 
-@pytest.mark.parametrize("name", FIXED)
+@pytest.mark.parametrize("name", PORTABLE)
 def test_one_size_of_frame(runtime, name):
-    model = (camera := FIXED[name]).baked(runtime, portable=True)
+    model = (camera := PORTABLE[name]).baked(runtime, portable=True)
     assert camera.levels_off(lambda x: runtime.run(model, {"x": x})[0]) <= 2
 
 
-@pytest.mark.parametrize("name", FIXED)
+@pytest.mark.parametrize("name", PORTABLE)
 def test_a_cast_and_then_a_few_nodes_of_floats(name):
-    graph = onnx.shape_inference.infer_shapes(FIXED[name].baked(ORT, portable=True)).graph
+    graph = onnx.shape_inference.infer_shapes(PORTABLE[name].baked(ORT, portable=True)).graph
     assert [node.op_type for node in graph.node if "x" in node.input] == ["Cast"]
     assert len(graph.node) <= 40 and {node.op_type for node in graph.node} <= COMMON
     types = {value.type.tensor_type.elem_type for value in graph.value_info}
@@ -45,9 +36,9 @@ def test_a_cast_and_then_a_few_nodes_of_floats(name):
 
 @pytest.mark.parametrize("name", ["pillow-bicubic", "letterbox"])
 def test_opencv_runs_it(name):
-    model = FIXED[name].baked(ORT, portable=True).SerializeToString()
+    model = PORTABLE[name].baked(ORT, portable=True).SerializeToString()
     network = cv2.dnn.readNetFromONNX(np.frombuffer(model, np.uint8))
-    assert FIXED[name].levels_off(lambda x: (network.setInput(x), network.forward())[1]) <= 2
+    assert PORTABLE[name].levels_off(lambda x: (network.setInput(x), network.forward())[1]) <= 2
 
 
 @pytest.mark.parametrize("filter", ["opencv-bilinear", "opencv-bicubic"])
@@ -64,11 +55,6 @@ def test_others_are_refused_by_name(runtime, geometry):
 
 @pytest.mark.parametrize("geometry", [cropping("pillow-bicubic"), ZOOM])
 def test_a_hook_on_another_device_refuses_nothing(runtime, geometry):
-    from normplugin import verbs
-    from normplugin.forms import Target
-    from ort_transforms.document import OnnxDocument
-    from ov_normplugin.document import OpenVinoDocument
-
     camera = Camera("rgb", geometry)
     document = (OnnxDocument if runtime is ORT else OpenVinoDocument)(runtime.load(copier()))
     document.target = Target(session=True, cpu=False)

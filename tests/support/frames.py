@@ -7,7 +7,8 @@ import numpy as np
 from normplugin import Geometry, InputFormat, Normalization
 from normplugin.pipeline.steps import Crop, Resize
 from normplugin.pixels import colours
-from normplugin.pixels.sizes import Cover, Exactly
+from normplugin.pixels.filters import FILTERS
+from normplugin.pixels.sizes import Cover, Exactly, Zoom
 from tests.support.nets import Net
 from tests.support.users import pixels
 
@@ -71,3 +72,15 @@ class Camera:
         sizes = [self.geometry.frame] if self.geometry.frame else [(20, 14), (70, 90), (362, 250)]
         frames = [self.noise(*size) for size in sizes]
         return max(np.abs(run(x) - self.expected(x).astype(float)).max() for x in frames)
+
+
+COLOURS = ["bgra", "nv12", "i420", "yuyv", "gray", "nv21", "rgb"]
+ZOOM = Geometry((Resize(Zoom(40, 90), "opencv-bilinear"),))
+# Each filter and each format, for frames of one size.
+PORTABLE = {
+    name: Camera(color, cropping(name).with_frame(102, 150))
+    for name, color in zip(FILTERS, COLOURS, strict=True)
+} | {
+    "letterbox": Camera("nv12", Geometry.letterbox(48, 64).with_frame(72, 128), yuv="bt709"),
+    "one factor": Camera("rgb", ZOOM.with_frame(70, 101), channels=1),
+}

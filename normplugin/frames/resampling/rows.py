@@ -12,7 +12,18 @@ import numpy as np
 
 from normplugin.frames.image import Image, Picture, known_equal
 from normplugin.frames.resampling.bands import Band
-from normplugin.pixels.formulas import I32, U8, Tensor, between, concatenate, item, to_levels
+from normplugin.graph.tensors import F32
+from normplugin.pixels.formulas import (
+    I32,
+    U8,
+    Tensor,
+    Values,
+    arange,
+    between,
+    concatenate,
+    item,
+    to_levels,
+)
 from normplugin.pixels.operators import ByteProduct
 
 # Bytes are multiplied fastest in four rows.
@@ -64,16 +75,30 @@ def _across(image: Image, band: Band, in_bytes: bool, rounds: bool) -> Image:
     return image.holding_planes(y.reshape(0, image.channels, *size), size)
 
 
-def _rows(x: Tensor, leading: tuple[int, ...], band: Band, in_bytes: bool, rounds: bool) -> Tensor:
+def _rows(
+    x: Tensor, leading: tuple[Values, ...], band: Band, in_bytes: bool, rounds: bool
+) -> Tensor:
     """[*leading, the band's span, length] to [*leading, its count, length]."""
     axis, rows = len(leading), band.blocks * band.block
     if in_bytes:
         y = _times_bytes(x, axis, band)
     else:
-        y = x.take(band.taps, axis).weighted(band.weights, "brk,{0}bkw->{0}brw".format("nc"[:axis]))
-        y = to_levels(y) if rounds else y
+        batch = x.shape.take([0], 0)
+        y = times_floats(x, axis, band, batch * leading[1] if axis == 2 else batch)
+        y, leading = to_levels(y) if rounds else y, (batch, *leading[1:])
     y = y.reshape(*leading, rows, -1)
     return y if known_equal([rows], [band.count]) else y.cut({axis: (0, band.count)})
+
+
+def times_floats(x: Tensor, axis: int, band: Band, planes: Tensor) -> Tensor:
+    """So many ``planes`` of rows, at ``axis``, to [planes * blocks, block, length].
+
+    Each plane gets a copy of the weights, as OpenVINO on ARM cannot broadcast a part of a batch.
+    """
+    weights = x.sheet.tensor(band.weights, F32).astype(F32).reshape(1, -1)
+    weights = weights.take(arange(planes) * 0, 0).reshape(-1, band.block, band.length)
+    blocks = x.take(band.taps, axis).reshape(planes * band.blocks, band.length, -1)
+    return blocks.weighted(weights, "brk,bkw->brw")
 
 
 def _times_bytes(x: Tensor, axis: int, band: Band) -> Tensor:
@@ -85,6 +110,6 @@ def _times_bytes(x: Tensor, axis: int, band: Band) -> Tensor:
             for each in (weights, band.taps)
         )
         operands = [x.sheet.tensor(each, U8) for each in (part, x.take(taps, axis), zero)]
-        levels: Tensor = (x.sheet.apply(ByteProduct(), operands, I32) + one // 2) // one
+        levels: Tensor = (x.sheet.apply(ByteProduct(), operands, I32) + one // 2) / one
         slabs.append((levels.clip(0, 255) if band.filter.reach > 1 else levels).astype(U8))
     return concatenate(slabs, axis)

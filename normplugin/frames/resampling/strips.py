@@ -26,14 +26,16 @@ def _in_strips(image: Image, down: Band, across: Band) -> Image:
     """Takes upright strips across and then down, as Pillow does, while they are in the cache."""
     across = across.in_blocks(min(-(-across.usual_count // _STRIP_WIDTH), _MOST_STRIPS))
     x = image.planar().pixels.reshape(0, -1, image.width)
+    batch = image.pixels.shape.take([0], 0)
     weights, parts = across.weights.transpose(0, 2, 1), []
     for at, span in enumerate(_spans(across)):
         y = x.cut({2: span}).astype(F32) @ weights.take(at, 0)
         y = (to_levels(y) if image.levels else y).reshape(0, image.channels, image.height, -1)
-        parts.append(y.take(down.taps, 2).weighted(down.weights, "brk,ncbkw->ncbrw"))
+        parts.append(rows.times_floats(y, 2, down, batch * image.channels))
     # The blocks may reach past the result.
     made = down.blocks * down.block, across.blocks * across.block
-    planes = image.holding_planes(concatenate(parts, 4).reshape(0, image.channels, *made), made)
+    y = concatenate(parts, 2).reshape(batch, image.channels, *made)
+    planes = image.holding_planes(y, made)
     y = planes.window((0, down.count), (0, across.count)).pixels
     return planes.holding(to_levels(y) if image.levels else y, (down.count, across.count))
 
