@@ -58,6 +58,7 @@ def resnet(_):
         found = np.vstack([run({"x": photo(name)[None]}) for name in NAMES])
         same, gap = (found.argmax(1) == expected.argmax(1)).sum(), np.abs(found - expected).max()
         text = f"same top class on {same} of {len(NAMES)}, logits within {gap:.2g}"
+        text += f"; the closest two classes are {np.diff(np.sort(expected))[:, -1].min():.2g} apart"
         yield runtime, same == len(NAMES), text
 
 
@@ -75,12 +76,15 @@ def wav2vec2(options):
         expected = net(*given).logits.numpy()
         axes = {name: {0: "batch", 1: "samples"} for name in names}
         torch.onnx.export(net, given, "w.onnx", input_names=names, dynamic_axes=axes, dynamo=False)
+        plain = {name: each.numpy() for name, each in zip(names, given, strict=True)}
+        own = np.abs(onnxruntime.InferenceSession("w.onnx").run(None, plain)[0] - expected).max()
         fed = np.stack([np.pad(each, (0, len(clip) - len(each))) for each in clips])
         feeds = dict(zip(names, [fed, *(each.numpy() for each in given[1:])], strict=True))
         for runtime, _, run in baked("w.onnx", f"--config {folder} --dtype i16"):
-            gap = np.abs(run(feeds) - expected).max()
+            gap, top = np.abs(run(feeds) - expected).max(), np.abs(expected).max()
             what = "a padded batch with a mask" if masked else "one clip"
-            yield runtime, gap <= 1e-3, f"{what}: logits within {gap:.2g}"
+            text = f"{what}: logits of up to {top:.0f} within {gap:.2g}, unbaked {own:.2g}"
+            yield runtime, gap <= 1e-3, text
 
 
 def _sound(path):
