@@ -88,7 +88,7 @@ def test_openvino_on_one_thread():
     request = OV.core.compile_model(camera.baked(OV), "CPU", config).create_infer_request()
     before = request.infer(good := camera.noise(60, 80))[0]
     with pytest.raises(RuntimeError, match="incompatible"):
-        request.infer(np.zeros((1, 0, 0, 1), np.uint8))
+        request.infer(np.zeros((1, 0, 0, 1), np.uint8), share_inputs=True)
     for shape in [(1, 91, 80, 1), (1, 90, 81, 1)]:
         with pytest.raises(RuntimeError, match="empty_or_impossible"):
             request.start_async(np.zeros(shape, np.uint8))

@@ -130,9 +130,9 @@ def test_black_next_to_white_everywhere(runtime, size, filter):
     assert_close(runtime.name, found, by_library(filter, frame, 384, 384))
 
 
-@pytest.mark.parametrize("size", [(48, 64), (270, 480)])
+@pytest.mark.parametrize("size", [(47, 67), (270, 480)])
 def test_openvino_rounds_after_the_horizontal_pass(size):
-    """Rounding only once would leave one value in six a level off."""
+    """Rounding only once would leave one value in six a level off. Exact halves go either way."""
     frame = pixels(*size, 3)
     found = fronted("openvino", Geometry.stretch(75, 101))(frame[None])[0].transpose(1, 2, 0)
     assert np.mean(found != by_library("pillow-bilinear", frame, 75, 101)) < 0.01

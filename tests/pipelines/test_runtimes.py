@@ -30,6 +30,8 @@ OPENCV = (
 )
 TRACT = (
     "import tract; net = tract.onnx().load(name + '.onnx'); "
+    # Its Resize needs to know the size of the batch.
+    "net.set_input_fact(0, ','.join(map(str, shape)) + ',u8'); net.set_output_fact(0, None); "
     "y = net.into_model().into_runnable().run([x])[0].to_numpy()"
 )
 WEB = f"""
