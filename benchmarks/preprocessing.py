@@ -46,7 +46,7 @@ def frame_for(fed, height):
 
 
 def normalizer(normalization, order=-1):
-    """Plane by plane into a kept array, which beats blobFromImage and the usual NumPy lines."""
+    """Plane by plane into a kept array, so that nothing is allocated or transposed."""
     plain = normalization.in_input_units()
     scales = np.broadcast_to(np.divide(1, plain.std), 3).astype("f")
     shifts = (-scales * plain.mean).astype("f")

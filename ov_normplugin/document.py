@@ -24,7 +24,6 @@ class OpenVinoDocument(Document[Any]):
     runtime = "OpenVINO"
     suffix = ".xml"
     widest_float = "f32"
-    skips_empty = True
     pays_to_rewrite = ("group norm",)
     framing_limit = "These steps are made for a CPU, and may not run on a GPU or an NPU"
 

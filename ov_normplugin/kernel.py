@@ -10,19 +10,20 @@ import contextlib
 import functools
 import gc
 import json
+from contextvars import ContextVar
 from typing import Any
 
 import openvino as ov
 
+from normplugin.base.errors import NormpluginError
 from normplugin.native.tensors import TensorKernel
+
+# While a caller has set this list, errors go into it, and the run carries on with zeros.
+held_errors: ContextVar[list[str]] = ContextVar("held errors")
 
 
 class NormpluginFrames(ov.Op):  # type: ignore[misc]
-    """``plan`` is the JSON of the operator's attributes. A model that is read fills it in later.
-
-    A second input only makes it wait for the check of the frames' size, as OpenVINO would skip
-    the operation for frames that are empty.
-    """
+    """``plan`` is the JSON of the operator's attributes. A model that is read fills it in later."""
 
     def __init__(self, inputs: Any = None, plan: str = "") -> None:
         super().__init__(self)
@@ -60,9 +61,27 @@ class NormpluginFrames(ov.Op):  # type: ignore[misc]
 
     def evaluate(self, outputs: Any, inputs: Any) -> bool:
         kernel, frames = _kernel(self._attributes["plan"]), inputs[0].data
-        outputs[0].shape = kernel.shape_for(frames.shape)
-        kernel.run(frames, outputs[0].data)
+        try:
+            outputs[0].shape = kernel.shape_for(frames.shape)
+            kernel.run(frames, outputs[0].data)
+        except NormpluginError as error:
+            if (errors := held_errors.get(None)) is None:
+                raise
+            errors.append(str(error))
+            outputs[0].data.fill(0)
         return True
+
+
+def kernel_on(frames: Any, attributes: Any) -> NormpluginFrames:
+    """OpenVINO would skip the operation for empty frames, so the input is made to refuse them."""
+    parameter = frames.get_node()
+    sizes = [
+        ov.Dimension(max(size.get_min_length(), 1), size.get_max_length())
+        for size in parameter.get_partial_shape()
+    ]
+    parameter.set_partial_shape(ov.PartialShape(sizes))
+    parameter.validate_and_infer_types()
+    return NormpluginFrames([frames], json.dumps(attributes))
 
 
 def is_in(model: Any) -> bool:

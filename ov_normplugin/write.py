@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import tempfile
 from typing import Any
 
@@ -16,7 +15,7 @@ from normplugin.graph.nodes import Graph, Node, Value
 from normplugin.graph.tensors import F32, I64, Array, Declared, DType, largest, tiniest
 from normplugin.graph.weights import IN_MEMORY_LIMIT, Weights
 from normplugin.pixels import operators
-from ov_normplugin.kernel import NormpluginFrames
+from ov_normplugin.kernel import kernel_on
 from ov_normplugin.types import from_numpy
 
 _FUNCTIONS = {
@@ -182,7 +181,7 @@ def _operation(op: ops.Op, inputs: list[Any]) -> Any:
         case ops.Product():
             return opset.matmul(*inputs, False, False)
         case ops.Custom(attributes=attributes):
-            return NormpluginFrames(inputs, json.dumps(attributes))
+            return kernel_on(x, attributes)
         case operators.RunningSum(axis):
             return opset.cum_sum(x, _ints(axis))
         case operators.Border():

@@ -44,8 +44,6 @@ class Document(ABC, Generic[ModelT]):
     suffix: ClassVar[str]
     # The widest type in which the runtime really computes.
     widest_float: ClassVar[str] = "f64"
-    # Whether the runtime skips an operator whose input is empty, and with it its error.
-    skips_empty: ClassVar[bool] = False
     # What makes the benchmark's models clearly faster when rewritten, as reports call it.
     pays_to_rewrite: ClassVar[tuple[str, ...]] = ()
     # The kinds of norm that run faster through the hook than any file can.

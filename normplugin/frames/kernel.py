@@ -9,7 +9,6 @@ import numpy as np
 from normplugin.base.report import Report
 from normplugin.forms import Choice, Target
 from normplugin.forms.choosing import write_as
-from normplugin.frames.walking import checked_size
 from normplugin.graph import ops
 from normplugin.graph.nodes import Graph, Node, Value
 from normplugin.graph.patch import Patch
@@ -20,7 +19,7 @@ from normplugin.native.finishing import Finish
 from normplugin.pipeline.framing import Framing
 from normplugin.pipeline.steps import Resize
 from normplugin.pixels.filters import FILTERS
-from normplugin.pixels.formulas import U8, Sheet, Tensor
+from normplugin.pixels.formulas import U8
 
 
 def takes(x: Value, op: Framing) -> bool:
@@ -29,11 +28,10 @@ def takes(x: Value, op: Framing) -> bool:
     return x.dtype == U8 and plan.is_plannable(op) and not picks
 
 
-def write_kernels(graph: Graph, target: Target, guarded: bool, report: Report) -> None:
+def write_kernels(graph: Graph, target: Target, report: Report) -> None:
     """This comes before folding, as a session's kernel swaps and normalizes for nothing.
 
-    In a file it does just what the record says, and so can be verified and extracted. A ``guarded``
-    kernel waits for a check of the frames' size, for a runtime that would skip it for empty ones.
+    In a file it does just what the record says, and so can be verified and extracted.
     """
 
     def kernel(node: Node[Framing]) -> Patch:
@@ -45,20 +43,13 @@ def write_kernels(graph: Graph, target: Target, guarded: bool, report: Report) -
         written = plan.plan(op, finish)
         numbers = {"integers": written.integers.tolist(), "floats": written.floats.tolist()}
         call = ops.Custom(library.DOMAIN, library.FRAMES[op.dtype], numbers)
-        checks = [_guard(x, op)] if guarded and not op.frame else []
-        result = x.apply(call, *checks).value
+        result = x.apply(call).value
         result.dtype, result.shape = y.dtype, y.shape
         return Patch(values={y: result}, twins=dict.fromkeys(gone, result))
 
     for node in graph.each(Framing):
         if takes(node.input, node.op):
             write_as(graph, node, [Choice(kernel)], report)
-
-
-def _guard(x: Term, op: Framing) -> Term:
-    _, width = checked_size(Tensor(Sheet(False), x, U8), op)
-    assert isinstance(width, Tensor)
-    return width.term
 
 
 def _with(finish: Finish, node: Node[Any], framing: Framing) -> Finish | None:

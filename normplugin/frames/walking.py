@@ -59,7 +59,7 @@ def written(node: Node[Any], technique: Technique) -> Term:
 
 def _as_picture(x: Tensor, op: Framing, decode: decoding.Decoder) -> Picture:
     fed = op.format
-    height, width = op.frame or checked_size(x, op)
+    height, width = op.frame or _checked_size(x, op)
     rows, depth = (fed.rows(height), fed.depth) if fed else (height, op.channels)
     if not (op.frame and op.batched):
         sizes = (depth, rows, width) if op.takes_planes else (rows, width, depth)
@@ -73,7 +73,7 @@ def _as_picture(x: Tensor, op: Framing, decode: decoding.Decoder) -> Picture:
     return picture
 
 
-def checked_size(x: Tensor, op: Framing) -> Span:
+def _checked_size(x: Tensor, op: Framing) -> Span:
     """The frames' height and width. The model fails here if no frame has their shape.
 
     A Reshape that fails is no guard, as OpenVINO is then left with shapes that can crash a later

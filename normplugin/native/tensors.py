@@ -6,6 +6,7 @@ A hook's start from its cache comes through here, so this module imports none of
 from __future__ import annotations
 
 import ctypes
+import functools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -33,11 +34,12 @@ class TensorKernel:
         self._plan = [part for array in arrays for part in (array.tobytes(), len(array))]
         self._usual = [720, 1280]
         self._usual.insert(0 if integers[_TAKES_PLANES] else 2, integers[_DEPTH])
+        self.shape_for = functools.lru_cache(16)(self._shape_for)
         self.gives_bytes = bool(integers[_GIVES_BYTES])
         self.shape = [integers[_HEIGHT], integers[_WIDTH]]
         self.shape.insert(0 if integers[_GIVES_PLANES] else 2, integers[_CHANNELS])
 
-    def shape_for(self, sizes: tuple[int, ...]) -> list[int]:
+    def _shape_for(self, sizes: tuple[int, ...]) -> list[int]:
         """That of the result, for frames of this shape."""
         return self._call(None, sizes, None)
 

@@ -49,7 +49,7 @@ def simplify(
     """Fold and choose forms, in memory. With ``only_ours``, the model's own nodes start nothing."""
     table, operators = document.forms(), document.operators()
     if document.target.kernels:
-        write_kernels(graphs[0], document.target, document.skips_empty, report)
+        write_kernels(graphs[0], document.target, report)
     for graph in graphs:
         left = driver.fold(graph, report, only_ours)
         chooser = Chooser(graph, table, report, preferred, only_ours)

@@ -7,23 +7,28 @@ from typing import Any
 
 import openvino as ov
 
-
-class WaitingRequest(ov.InferRequest):  # type: ignore[misc]
-    def infer(
-        self, inputs: Any = None, share_inputs: bool = False, *args: Any, **kwargs: Any
-    ) -> Any:
-        """The outputs are always copies, and their strings decoded."""
-        self.start_async(inputs, share_inputs=share_inputs)
-        self.wait()
-        return self.results
+from ov_normplugin.kernel import held_errors
 
 
-class WaitingModel(ov.CompiledModel):  # type: ignore[misc]
-    def create_infer_request(self) -> WaitingRequest:
-        return WaitingRequest(super().create_infer_request())
+class RaisingRequest(ov.InferRequest):  # type: ignore[misc]
+    def infer(self, *args: Any, **kwargs: Any) -> Any:
+        errors: list[str] = []
+        token = held_errors.set(errors)
+        try:
+            results = super().infer(*args, **kwargs)
+        finally:
+            held_errors.reset(token)
+        if errors:
+            raise RuntimeError(errors[0])
+        return results
+
+
+class RaisingModel(ov.CompiledModel):  # type: ignore[misc]
+    def create_infer_request(self) -> RaisingRequest:
+        return RaisingRequest(super().create_infer_request())
 
 
 def keep_errors(compiled: Any) -> None:
     with contextlib.suppress(RuntimeError):  # AUTO does not tell.
         if compiled.get_property("INFERENCE_NUM_THREADS") == 1:
-            compiled.__class__ = WaitingModel
+            compiled.__class__ = RaisingModel
