@@ -7,7 +7,7 @@ name and then renamed, and never changes afterwards. Its folder's time is that o
 from __future__ import annotations
 
 import contextlib
-import marshal  # The json module would take a tenth of a start to import.
+import marshal  # It is loaded already, which json is not.
 import os
 import re
 import sys
@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from normplugin.base.errors import NormpluginError
-from normplugin.hooks.keys import content_in, content_of, key_of, stamp_of
+from normplugin.hooks.keys import checksum_of, content_in, content_of, key_of, stamp_of
 
 FOLDER_VARIABLE, LIMIT_VARIABLE = "NORMPLUGIN_CACHE_DIR", "NORMPLUGIN_CACHE_MB"
 _DEFAULT_MB = 4000
@@ -56,8 +56,9 @@ class Cache:
             return None
         try:
             facts, files = _read_manifest(entry)
-            for name, (stamp, content) in files.items():
-                if stamp != _telling_stamp(entry / name) and content != self.content(entry / name):
+            for name, (stamp, checksum) in files.items():
+                is_untouched = stamp == _telling_stamp(entry / name)
+                if not is_untouched and checksum != self.content(entry / name, checksum_of):
                     raise ValueError(name)
         except (OSError, ValueError):
             self.remove(key)
@@ -90,14 +91,14 @@ class Cache:
         self._prune(spared=key)
         return True
 
-    def content(self, path: Path) -> str:
+    def content(self, path: Path, digest: Callable[[Path], str] = content_of) -> str:
         """A file's digest. That of a large file is remembered until its stamp changes."""
         if (stamp := _telling_stamp(path)) is None:
-            return content_of(path)
-        if facts := self.find(key := key_of("flushed", stamp)):
+            return digest(path)
+        if facts := self.find(key := key_of(digest.__name__, stamp)):
             return str(facts["content"])
         is_settled = time.time() - path.stat().st_ctime > YOUNG_SECONDS and _flush(path)
-        content = content_of(path)
+        content = digest(path)
         if is_settled and stamp == stamp_of(path):
             self.store(key, {"content": content})
         return content
@@ -199,7 +200,7 @@ def _seal(staging: Path, key: str, facts: Facts) -> None:
         with file.open("rb+") as stream:
             os.fsync(stream.fileno())
         file.chmod(0o600)
-        files[file.name] = _telling_stamp(file) or [], content_of(file)
+        files[file.name] = _telling_stamp(file) or [], checksum_of(file)
     data = marshal.dumps((facts, files), _MARSHAL_VERSION)
     (staging / _MANIFEST).write_bytes(_check(key, data) + data)
     (staging / _MANIFEST).chmod(0o600)

@@ -37,7 +37,7 @@ class Installation:
         return {file: _stamp(file) for folder in folders for file in _holders(folder)}
 
     def _read_code(self, cache: Cache) -> str:
-        """Reading it all would take a third of a start, so the result is kept by the stamps."""
+        """It takes long to read, so its digest is kept by the files' stamps."""
         if not cache.limit:
             return ""
         if facts := cache.find(key := key_of(self._stamps)):

@@ -187,7 +187,7 @@ class SessionStart:
 
 
 def _without_sympy() -> AbstractContextManager[None]:
-    """onnx-ir imports it for arithmetic on sizes, which we never do. That takes most of a start."""
+    """onnx-ir imports it for arithmetic on sizes, which we never do. It is slow to import."""
     from normplugin.base.deferring import deferring
 
     return deferring("sympy", "onnx_ir._symbolic_shapes")
