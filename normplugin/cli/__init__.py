@@ -47,6 +47,7 @@ def main() -> None:
             outcome.error = describe()
     except _Signalled as end:
         outcome.status, outcome.error = 128 + end.args[0], "the command was interrupted"
+        print(f"Stopped by {signal.Signals(end.args[0]).name}.", file=sys.stderr)
     except NormpluginError as error:
         outcome.status, outcome.error = scripting.BAD_INPUT, str(error)
         print(f"Error: {printable(error)}", file=sys.stderr)

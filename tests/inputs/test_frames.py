@@ -110,7 +110,7 @@ def test_every_command_takes_a_model_with_a_front(paths, tmp_path):
     assert "Outputs match" in command("optimize", source, "-o", other).out
     assert "Outputs match" in command("lower", source, "-o", other).out
     Image.fromarray(pixels(33, 57, 3)).save(photo := tmp_path / "photo.png")
-    assert "57x33." in command("verify", paths[0], other, "--images", photo).out
+    assert "57x33, 62x46" in command("verify", paths[0], other, "--images", photo).out
     outcome = command("extract", source, "-o", other)
     assert "Outputs match" in outcome.err and "pad all round to 10x8 with 114" in outcome.err
     steps = json.loads(outcome.out)["inputs"]["image"]["geometry"]
@@ -122,7 +122,7 @@ def test_every_command_takes_a_model_with_a_front(paths, tmp_path):
 def test_a_photo_feeds_an_nv12_model(paths, tmp_path):
     Image.fromarray(pixels(33, 57, 3)).save(photo := tmp_path / "photo.png")
     flags = ("--preset", "unit", "--color", "nv12", "--resize", "stretch", "--images", photo)
-    assert "58x34." in command("bake", paths[0], "-o", paths[1], *flags).out
+    assert "58x34, 62x46" in command("bake", paths[0], "-o", paths[1], *flags).out
 
 
 def test_verification_sees_a_wrong_resize(paths, monkeypatch):
