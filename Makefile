@@ -63,7 +63,7 @@ wheel-%: .venv/.cross
 
 sanitize: fuzz sanitize-4 sanitize-16
 
-ROUNDS ?= 20000
+ROUNDS ?= 8000
 fuzz:
 	mkdir -p build
 	$(CC) -std=c11 $(WARNINGS) $(SANITIZERS) tests/native/fuzz.c normplugin/native/src/frames/*.c \

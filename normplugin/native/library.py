@@ -11,6 +11,7 @@ import itertools
 import os
 import sys
 from pathlib import Path
+from typing import Any
 
 from normplugin.base.errors import NormpluginError
 
@@ -39,7 +40,8 @@ LIBRARY = path_for(HOST)
 
 @functools.cache
 def _loaded() -> ctypes.CDLL | OSError:
-    address, size, text = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_char_p
+    address: Any = ctypes.c_void_p
+    size: Any = ctypes.c_size_t
     try:
         library = ctypes.CDLL(str(LIBRARY))
         for function, arguments in (
@@ -48,7 +50,7 @@ def _loaded() -> ctypes.CDLL | OSError:
             (library.frame_batch, [address, size] * 2 + [address] * 3 + [size] * 2),
             (library.frame_tensor, [address, size] * 2 + [address, address, size] * 2),
         ):
-            function.argtypes, function.restype = arguments, text
+            function.argtypes, function.restype = arguments, ctypes.c_char_p
     except (OSError, AttributeError) as error:  # An older build lacks a function.
         return OSError(error)
     return library

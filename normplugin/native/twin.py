@@ -52,7 +52,7 @@ def _nearest(extent: int, count: int, source: int, target: int, pillow: bool) ->
         positions = np.cumsum([source / target / 2] + [source / target] * (count - 1))
     else:
         positions = np.arange(count) * (1 / (target / source))
-    return np.minimum(positions.astype(int), extent - 1)
+    return np.asarray(positions.astype(int).clip(0, extent - 1))
 
 
 def _pairs(extent: int, count: int, source: int, target: int) -> tuple[Array, Array]:

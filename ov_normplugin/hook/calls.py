@@ -119,7 +119,9 @@ class HookedCall:
             self._export_without_kernels(compiled, model, device_name, config, weights)
         return compiled
 
-    def _export_without_kernels(self, compiled: Any, model: Any, *how: Any) -> None:
+    def _export_without_kernels(
+        self, compiled: Any, model: Any, device: Any, config: dict[str, Any], weights: Any
+    ) -> None:
         """A blob must import in any process, so exporting compiles the standard operations."""
         if hasattr(model, "clone"):  # The caller may go on to edit it.
             mark, model = getattr(model, "_normplugin", None), model.clone()
@@ -127,7 +129,9 @@ class HookedCall:
         inside = contextvars.copy_context()
 
         def export_model(*args: Any, **kwargs: Any) -> Any:
-            standard = inside.copy().run(self._compile, model, *how, False)
+            standard = inside.copy().run(
+                lambda: self._compile(model, device, config, weights, False)
+            )
             return standard.export_model(*args, **kwargs)
 
         compiled.export_model = export_model
