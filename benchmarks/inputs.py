@@ -24,7 +24,8 @@ NUMBERS = Normalization.preset("imagenet")
 MEAN, STD = np.float32(NUMBERS.in_input_units().mean), np.float32(NUMBERS.in_input_units().std)
 COLUMNS = ("bare", "original", "baked", "NumPy", "OpenCV", "PrePostProcessor")
 HEADER = (
-    "| Model | Runtime | Bare, ms | Unoptimized | Baked | NumPy | OpenCV | PrePostProcessor |\n"
+    "| Model | Runtime | Bare, ms | Unoptimized, × | Baked, × | NumPy, × | OpenCV, × "  # noqa: RUF001
+    "| PrePostProcessor, × |\n"  # noqa: RUF001
     "|---|---|--:|--:|--:|--:|--:|--:|"
 )
 

@@ -124,7 +124,8 @@ def run(names, peers, loads, minutes, chart_path):
     found = rows(names, peers, loads, minutes)
     for load in RUNTIMES:
         keys = [*(OURS if load is OnnxDocument else OURS[:1]), "limit", *peers]
-        print(f"| On {load.runtime} | ms | {' | '.join(keys)} | Noise | Loads | Error |")
+        speedups = " | ".join(f"{key}, \N{MULTIPLICATION SIGN}" for key in keys)
+        print(f"| On {load.runtime} | Original, ms | {speedups} | Noise | Loads | Relative error |")
         print("|---|" + "--:|" * (len(keys) + 4))
         print(*(line(row, keys) for row in found if row["runtime"] == load.runtime), "", sep="\n")
     if chart_path:

@@ -29,6 +29,7 @@ from tests.support.users import classifier, command, copying, pixels, saved
 ROOT = Path(__file__).parents[2]
 BLOCK = re.compile(r"^(<!-- not run -->\n+)?```(\w*)\n(.*?)^```", re.M | re.S)
 COMMAND = re.compile(r"^(?:\$ )?normplugin (.*)\n((?:(?!\$ |normplugin ).*\n)*)", re.M)
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 CONFIG = {
     "image_processor_type": "ConvNextImageProcessor",
     "image_mean": [0.485, 0.456, 0.406],
@@ -51,9 +52,7 @@ def unhooked_afterwards(monkeypatch):
 
 
 @pytest.mark.usefixtures("hasty", "unhooked_afterwards")
-@pytest.mark.parametrize(
-    "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name
-)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_examples(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     lay_out()
@@ -65,6 +64,18 @@ def test_examples(page, tmp_path, monkeypatch):
             for line, shown in COMMAND.findall(code.replace("\\\n", " ")):
                 printed = run(shlex.split(line, comments=True))
                 assert language == "sh" or is_shown(shown, printed), printed
+
+
+def test_links_lead_somewhere():
+    broken = []
+    for page in [*PAGES, ROOT / "CONTRIBUTING.md"]:
+        for file, anchor in re.findall(r"\]\(([^#:)]*)#?([^:)]*)\)", page.read_text("utf-8")):
+            target = page.parent / (file or page.name)
+            text = target.read_text("utf-8") if anchor and target.exists() else ""
+            titles = (re.sub(r"[^\w -]", "", title) for title in re.findall("^#+ (.*)", text, re.M))
+            anchors = {"", *(title.lower().replace(" ", "-") for title in titles)}
+            broken += [(page.name, file, anchor)] * (not target.exists() or anchor not in anchors)
+    assert not broken
 
 
 def run(words):
