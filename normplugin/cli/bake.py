@@ -156,7 +156,8 @@ def bake(
         portable=portable,
     )
     if at_output:
-        behind, _ = numbers.for_ports(numbers.preset(out_preset), out_name, after)
+        label = None if at_input else model_color
+        behind, _ = numbers.for_ports(numbers.preset(out_preset), out_name, after, label)
         order = replace(order, output_normalization=behind, output_format=wanted)
     report = verbs.bake(document, order)
     if geometry:

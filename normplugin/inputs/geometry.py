@@ -22,7 +22,7 @@ from normplugin.pipeline import record
 from normplugin.pipeline.pipeline import Pipeline
 from normplugin.pipeline.spec import Spec
 from normplugin.pipeline.steps import Crop, Pad, Resize, Spatial, fixed_sizes, sizes_after
-from normplugin.pixels.sizes import Cover, Exactly, Fit, Multiple, frame_size
+from normplugin.pixels.sizes import LARGEST, Cover, Exactly, Fit, Multiple, frame_size
 
 # The filter that each way of fitting a frame has in the libraries that use it most.
 USUAL_FILTERS = {
@@ -83,6 +83,7 @@ class Geometry:
     ) -> Geometry:
         """Resize to cover this size, or to a shortest edge of ``crop_from``; keep the centre."""
         kept = Exactly(height, width)
+        _check_side("crop_from", crop_from)
         cover = Cover(height, width) if crop_from is None else Cover(crop_from, crop_from)
         if cover.height < height or cover.width < width:
             raise NormpluginError(
@@ -110,6 +111,7 @@ class Geometry:
         if np.asarray(value).dtype.kind not in "iuf":
             arguments.refuse("value", value, "one or several numbers")
         check_choice("align", str(align), _SPLITS)
+        _check_side("stride", stride)
         box = Exactly(height, width)
         size = box if stride is None else Multiple(stride)
         if stride and (height % stride or width % stride):
@@ -215,6 +217,11 @@ class Geometry:
 
     def __str__(self) -> str:
         return ", then ".join(map(str, self.steps)) or "keep the size"
+
+
+def _check_side(name: str, value: int | None) -> None:
+    if value is not None and not (isinstance(value, int) and 1 <= value <= LARGEST):
+        raise NormpluginError(f"{name} must be a whole number from 1 to {LARGEST}, not {value!r}")
 
 
 def _normalized(image: Array, normalization: Normalization) -> Array:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 from normplugin.base.errors import NormpluginError
@@ -17,49 +18,45 @@ from normplugin.pipeline.finding import spec_of
 from normplugin.pipeline.spec import Spec
 from normplugin.pixels.colours import FORMATS
 
+# Hugging Face's name for the input that is 0 on padding. Other libraries' masks are 1 there.
+MASK = "attention_mask"
+_DEPTHS = {"rgb": 3, "bgr": 3, "gray": 1}
+
 
 def at_input(graph: Graph, name: str, request: Request, declared_axis: int | None) -> Spec:
     """Also tells the graph the input's rank and number of channels, if it works them out."""
-    x, numbers = graph.inputs[name], request.normalization
+    x, port = graph.inputs[name], f"input {name!r}"
     if x.shape is None and (convolution := first_convolution(x)):
         apply(graph, KnownShape(name, settle([None] * (1 - convolution.axis))))
-    given = request.channel_axis
-    if given is not None and not -(x.rank or 0) <= given < (x.rank or 0):
-        raise NormpluginError(
-            f"input {name!r} has rank {x.rank}; --channel-axis {given} is outside"
-        )
-    opinions = (given, declared_axis, _hinted_axis(x, request))
+    opinions = (_given_axis(x, port, request), declared_axis, _hinted_axis(x, request))
     known = next((axis for axis in opinions if axis is not None), None)
-    color = _color(request, _channels(x, image_axis(x, known)))
-    converts = request.format.color not in (None, color)
-    is_image = bool(request.geometry or converts)
-    in_colour = request.reverse_channels or (is_image and color in ("rgb", "bgr"))
-    values = 1 if color == "gray" and numbers.color != "gray" else _count(request)
-    wanted = 3 if in_colour else values
+    color = _color(x, request, _channels(x, image_axis(x, known)))
+    values, converts = _count(request, color), request.format.color not in (None, color)
+    # A swap or a conversion settles the count, and a picture's colour suggests one.
+    needed = 3 if request.reverse_channels else _DEPTHS[color] if converts and color else None
+    wanted = needed or (_DEPTHS[color] if request.geometry and color and values == 1 else values)
     axis = channel_axis(x, known, wanted if wanted > 1 else -1)
-    if axis is None and wanted == 1 and (is_image or request.format.layout):
+    if axis is None and wanted == 1 and (needed or request.geometry or request.format.layout):
         # One value says nothing of the count. Rank 3 may also be a spectrogram or a sequence.
-        if color == "gray":
-            axis = image_axis(x, None, [1])
-        elif x.rank == 4 or color or request.geometry:
-            axis = image_axis(x, None)
+        may_be_image = x.rank == 4 or color or request.geometry
+        axis = image_axis(x, None, [1] if color == "gray" else [3, 1]) if may_be_image else None
     if axis is None:
-        if _needs_axis(request) or request.reverse_channels or converts:
+        if needed or _needs_axis(request):
             raise NormpluginError(
-                f"cannot tell which axis of input {name!r} {shape_text(x)} holds the "
+                f"cannot tell which axis of {port} {shape_text(x)} holds the "
                 f"{f'{wanted} ' * (wanted > 1)}channels; check the values, or give --channel-axis"
             )
-        return replace(spec_of(x), color=color)
+        return _spec(x, None, color, request)
     channels = _channels(x, axis)
-    _check_count(f"input {name!r}", channels, axis, values)
-    if (converts or request.reverse_channels) and {values, channels} - {1, None, wanted}:
-        raise NormpluginError(f"input {name!r} does not have 3 channels to swap; drop the colour")
-    if in_colour and channels == 1 and not request.geometry:
-        raise NormpluginError(f"input {name!r} does not have 3 channels to swap; drop the colour")
-    if count := channels or (wanted if wanted > 1 or converts else None):
+    _check_count(port, channels, axis, values)
+    if needed == 3 and (channels not in (3, None) or values not in (1, 3)):
+        raise NormpluginError(f"{port} does not have 3 channels to swap; drop the colour")
+    if color == "gray" and request.format.color and channels not in (1, None):
+        raise NormpluginError(f"{port} has {channels} channels, so it is not gray; drop the colour")
+    if count := channels or (wanted if wanted > 1 else needed):
         assert x.shape is not None
         apply(graph, KnownShape(name, (*x.shape[:axis], count, *x.shape[axis + 1 :])))
-    return replace(spec_of(x, axis), color=color)
+    return _spec(x, axis, color, request)
 
 
 def at_output(y: Value, name: str, request: Request, inputs_color: str | None) -> Spec:
@@ -70,22 +67,24 @@ def at_output(y: Value, name: str, request: Request, inputs_color: str | None) -
         )
     values, layer, wanted = _count(request), last_layer(y), request.format.color
     count = values if values > 1 else 3 if wanted in ("rgb", "bgr") else None
-    if layer and y.rank and (layer.convolves or (count and layer.count in (count, None))):
-        axis: int | None = layer.axis % y.rank
+    if (given := _given_axis(y, f"output {name!r}", request)) is not None:
+        axis: int | None = given
+    elif layer and y.rank and (layer.convolves or (count and layer.count in (count, None))):
+        axis = layer.axis % y.rank
     else:
         axis = channel_axis(y, None, count) if count else None
     if axis is None and not count and y.rank == 4:
         axis = image_axis(y, None)
     channels = None if axis is None else y.size(axis)
     usual = "gray" if channels == 1 else inputs_color if inputs_color == "bgr" else "rgb"
-    color = _color(request, channels, usual)
+    color = _color(y, request, channels, usual)
     if axis is None and (_needs_axis(request) or wanted not in (None, color)):
         raise NormpluginError(
             f"cannot tell which axis of output {name!r} {shape_text(y)} holds the channels; "
             "give one value for all, and no layout or colour"
         )
-    if axis is not None and color != "gray":
-        _check_count(f"output {name!r}", channels, axis, values)
+    if axis is not None:
+        _check_count(f"output {name!r}", channels, axis, _count(request, color))
     if wanted not in (None, color) and (
         {wanted, color} != {"rgb", "bgr"} or channels not in (3, None)
     ):
@@ -93,12 +92,46 @@ def at_output(y: Value, name: str, request: Request, inputs_color: str | None) -
             f"output {name!r} cannot be given as {wanted}; only red and blue of three channels "
             "can be exchanged"
         )
-    return replace(spec_of(y, axis), color=color)
+    return _spec(y, axis, color, request)
 
 
 def lacks_batch(x: Value) -> bool:
     """Whether the model itself adds the batch axis before its first Conv."""
     return bool((convolution := first_convolution(x)) and convolution.adds_batch)
+
+
+def padding_mask(inputs: Mapping[str, Value], name: str) -> Value | None:
+    """The input that tells this one's padding apart. Beside tokens, the mask is theirs."""
+    return None if name == MASK or "input_ids" in inputs else inputs.get(MASK)
+
+
+def leads_like(x: Value, mask: Value) -> bool:
+    """Whether the mask runs along the first axes of x. A fixed size there is no length to mask."""
+    if not (mask.rank and x.rank and mask.rank <= x.rank):
+        return False
+    return all(x.size(at) in (None, mask.size(at)) for at in range(1, mask.rank))
+
+
+def mask_for(inputs: Mapping[str, Value], name: str, request: Request) -> str | None:
+    """The mask's name, if it runs along an axis that is standardized."""
+    x, mask = inputs[name], padding_mask(inputs, name)
+    if not (mask and leads_like(x, mask)):
+        return None
+    axes = x.axes(request.normalization.standardize or ())
+    return MASK if any(0 < axis < (mask.rank or 0) for axis in axes) else None
+
+
+def _spec(x: Value, axis: int | None, color: str | None, request: Request) -> Spec:
+    """A picture's preset may serve a table too, which gets no colour from that."""
+    is_plain = axis is None and x.rank in (1, 2, 3) and not request.format.color
+    return replace(spec_of(x, axis), color=None if is_plain else color)
+
+
+def _given_axis(x: Value, port: str, request: Request) -> int | None:
+    given, rank = request.channel_axis, x.rank or 0
+    if given is not None and not -rank <= given < rank:
+        raise NormpluginError(f"{port} has rank {x.rank}; --channel-axis {given} is outside")
+    return None if given is None else given % rank
 
 
 def _hinted_axis(x: Value, request: Request) -> int | None:
@@ -109,13 +142,13 @@ def _hinted_axis(x: Value, request: Request) -> int | None:
     return axis if x.size(axis) in (None, _count(request)) else None
 
 
-def _color(request: Request, channels: int | None, usual: str = "rgb") -> str | None:
+def _color(x: Value, request: Request, channels: int | None, usual: str = "rgb") -> str | None:
     """The network's. Numbers that are the same for all colours serve a gray one too."""
     numbers, wanted = request.normalization, request.format.color
+    if channels == 1 and not _varies(request) and (wanted or (numbers.color and x.rank == 4)):
+        return "gray"
     if wanted is None:
         return numbers.color
-    if channels == 1 and not _varies(request):
-        return "gray"
     is_gray = FORMATS[wanted].order == "gray" and channels != 3
     return numbers.color or ("gray" if is_gray else usual)
 
@@ -127,11 +160,12 @@ def _channels(x: Value, axis: int | None) -> int | None:
     return x.size(axis) or (layer.count if layer and layer.axis % x.rank == axis else None)
 
 
-def _count(request: Request) -> int:
+def _count(request: Request, color: str | None = None) -> int:
+    """How many channels there are values for."""
     counts = {step.channels for step in steps_of(request.normalization)} - {1}
     if len(counts) > 1:
         raise NormpluginError("the clip and the mean differ in length; give one value per channel")
-    return max(counts, default=1)
+    return 1 if color == "gray" and not _varies(request) else max(counts, default=1)
 
 
 def _varies(request: Request) -> bool:

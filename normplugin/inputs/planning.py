@@ -98,7 +98,7 @@ def for_output(name: str, network: Spec, request: Request) -> Pipeline:
 def is_met_by(request: Request, name: str, baked: Pipeline) -> bool:
     """Whether the request would give the same pipeline again."""
     network = baked.inner
-    if request.normalization.color not in (None, network.color):
+    if network.color in ("rgb", "bgr") and request.normalization.color not in (None, network.color):
         return False
     if baked.framing and network.shape:
         sizes = dict(zip(network.image_axes, baked.framing.size, strict=True))

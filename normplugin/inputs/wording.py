@@ -38,7 +38,7 @@ def _assumptions(name: str, pipeline: Pipeline, request: Request) -> list[str]:
     color, geometry = pipeline.inner.color, request.geometry
     if color in ("rgb", "bgr") and not request.normalization.color:
         whose = "output's" if pipeline.is_output else "model's"
-        remedy = "--out-preset" if pipeline.is_output else "--model-color"
+        remedy = "--out-preset or --model-color" if pipeline.is_output else "--model-color"
         notes.append(
             Duty(f"The {whose} colour order is assumed to be {color}; {remedy} says otherwise.")
         )
@@ -71,7 +71,7 @@ def left_to_do(
         notes.append(Duty(f"You must still {as_fed}; --resize config puts that into the model."))
     elif pipeline.inner.rank == 4 and pipeline.outer.color:
         notes.append(Duty("You must still resize frames as in training; --resize can do that."))
-        if (mean := pipeline.in_outer_units([0])).any():
+        if pipeline.is_linear and (mean := pipeline.in_outer_units([0])).any():
             notes.append(Detail(f"To pad with 0 after normalizing, pad with {listed(mean)}."))
     return notes
 

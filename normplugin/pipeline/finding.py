@@ -19,7 +19,7 @@ from normplugin.pipeline.ranges import with_range
 from normplugin.pipeline.spec import Spec
 from normplugin.pipeline.steps import ConvertType, Denormalize, Normalize
 from normplugin.pipeline.steps.clip import clipped_from
-from normplugin.pipeline.walking import FRAMING, MAX_CHANNELS, Walk
+from normplugin.pipeline.walking import CROP, FRAMING, MAX_CHANNELS, Walk
 from normplugin.rules import movement
 
 # How many forks are followed in a row, and how many nodes back from an output.
@@ -92,8 +92,9 @@ def _as_normalization(walk: Walk, declared_axis: int | None) -> Found | None:
     if {*FRAMING} & {*walk.passed}:
         axis = image_axis(x, declared, (3, 1) if x.rank == 4 else (3,)) if axis is None else axis
         count = max(affine.scale.size, affine.shift.size, (axis is not None and x.size(axis)) or 0)
-        if (axis is None and not varying) or count > MAX_CHANNELS or (x.rank or 0) < 3:
-            return None  # No image, but features of which the network scales a part.
+        is_image = (axis is not None or varying) and count <= MAX_CHANNELS and (x.rank or 0) >= 3
+        if not is_image and not (x.size(*varying) if varying else CROP not in walk.passed):
+            return None  # These may be features of which the network scales a part.
         if varying and declared is None:
             axis = None
     if varying and axis not in (None, *varying):
@@ -113,10 +114,10 @@ def _beyond(start: Walk, declared_axis: int | None, forks: int) -> Refusal | Unk
     if not walks[-1].affine.scale.all():
         return Refusal("it has a zero scale")
     if walks[-1].normalizes:
-        is_image = not {*FRAMING} & {*walks[-1].passed} or walks[-1].affine.axes
-        return (
-            Refusal("its constants run along another axis than the channels") if is_image else None
-        )
+        framed = next((walk for walk in walks if {*FRAMING} & {*walk.passed}), None)
+        if framed and framed.end.producer and not walks[-1].affine.axes:
+            return Unknown(framed.end.producer)
+        return Refusal("its constants run along another axis than the channels")
     verdicts: list[Refusal | Unknown | None] = []
     for node, branches in walks[-1].branches():
         for branch in branches if forks else ():
@@ -151,7 +152,7 @@ def find_denormalization(y: Value) -> Denormalize | None:
         if (node := y.producer) is None or y.fixed:
             break
         is_rounding = node.op in (ops.Elementwise("round"), ops.Elementwise("floor"))
-        if isinstance(node.op, Affine) and node.op.epsilon is None:  # A BatchNorm is the network's.
+        if isinstance(node.op, Affine) and not _is_a_layers(node):
             total = node.op.then(total).compact()
         elif source := clipped_from(y):
             y = source
@@ -162,6 +163,13 @@ def find_denormalization(y: Value) -> Denormalize | None:
     if len(total.axes) > 1 or not total.scale.all() or _is_identity(total):
         return None
     return Denormalize(tuple(_as_typed(total.shift)), tuple(_as_typed(total.scale)))
+
+
+def _is_a_layers(node: Node[Any]) -> bool:
+    """A BatchNorm is the network's, and so is the bias that some exporters add behind a Conv."""
+    layer = node.input.produced_by(ops.Linear)
+    is_bias = layer and layer.op.bias is None and node.op.axes and not node.op.scales
+    return bool(is_bias) or node.op.epsilon is not None
 
 
 def spec_of(x: Value, axis: int | None = None, dtype: str | None = None) -> Spec:

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from normplugin.pipeline.spec import Spec
-from normplugin.pipeline.steps import Numbers, Step
+from normplugin.pipeline.steps import Clamp, Numbers, Step
 
 # Below this, a mean and std are too small for pixels in 0..255.
 _LEAST_IN_LEVELS = 20
@@ -38,6 +38,8 @@ def with_range(spec: Spec, steps: Sequence[Step], is_framed: bool = False) -> Sp
     numbers = next((step for step in steps if isinstance(step, Numbers)), None)
     if numbers is None or numbers.is_idle(spec):
         return spec
+    if not (is_framed or spec.color) and _may_be_measurements(spec, steps):
+        return spec
     top = np.abs(numbers.plain).max()
     if are_for_fractions(*numbers.plain.tolist()):
         return replace(spec, white=1)
@@ -47,3 +49,11 @@ def with_range(spec: Spec, steps: Sequence[Step], is_framed: bool = False) -> Sp
         return replace(spec, white=255, levels=True)
     says_so = abs((numbers.rescale or 1) * 255 - 1) < 1e-3
     return replace(spec, white=255) if says_so or (in_levels and top > 127) else spec
+
+
+def _may_be_measurements(spec: Spec, steps: Sequence[Step]) -> bool:
+    """Sequences of three sensors, volumes, and what is clipped beyond any pixel's range."""
+    is_sequence = spec.rank == 3 and spec.axis == 2 and spec.size(0) in (None, 1)
+    is_volume = spec.rank == 5 and spec.channels != 3
+    clip = steps[0] if isinstance(steps[0], Clamp) else None
+    return is_sequence or is_volume or bool(clip and (min(clip.low) < 0 or max(clip.high) > 255))

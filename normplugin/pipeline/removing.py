@@ -170,8 +170,8 @@ def _last_irreversible(x: Value, name: str, pipeline: Pipeline) -> tuple[Walk, P
     start, rest = Walk.at(x), pipeline
     for at, (step, spec) in enumerate(pipeline.on_tensors(), 1):
         if not step.inverse(spec):
-            trace = step.result_after(start.end) or _edited("input", name)
-            start = replace(Walk.at(trace.value), affine=trace.affine)
+            written = step.result_after(start.end) or _edited("input", name)
+            start = replace(Walk.at(written.value), affine=written.affine)
             rest = replace(pipeline, outer=step.gives(spec), steps=pipeline.steps[at:])
     return start, rest
 

@@ -17,11 +17,12 @@ from normplugin.graph.nodes import Node, Value
 from normplugin.graph.ops import Affine
 from normplugin.graph.tensors import Array, along, is_float, varying_axes
 from normplugin.pipeline.channels import Axes, follow, own_axes
+from normplugin.pipeline.picking import Rejoined, rejoined
 
 MAX_CHANNELS = 4
 _MAX_NODES = 64
 _COLOUR, _ROUNDING = "a colour conversion", "rounding"
-_CROP, _PADDING, _RESIZING = FRAMING = ("a crop", "padding", "resizing")
+CROP, _PADDING, _RESIZING = FRAMING = ("a crop", "padding", "resizing")
 
 
 class Arithmetic(NamedTuple):
@@ -106,8 +107,8 @@ class Walk:
     def _extended(self) -> Walk | None:
         if self.end.pinned or not self.end.readers:
             return None
-        if by_channel := self._channel_by_channel():
-            return by_channel
+        if self.axes and (join := rejoined(self.end)) and (longer := self._rejoined(join)):
+            return longer
         return self._through(*self.end.readers) if len(self.end.readers) == 1 else None
 
     def _through(self, node: Node[Any]) -> Walk | None:
@@ -142,7 +143,7 @@ class Walk:
                 return _ROUNDING
             case ops.Concat() if len(node.inputs) > 1 and not self.normalizes:
                 return "a join with other values"
-            case ops.Expand() | ops.Tile() | ops.Gather() | ops.Pool("average_pool"):
+            case ops.Expand() | ops.Tile() | ops.Gather() | ops.Pool():
                 is_plain = self._moved(node) or self.normalizes or node.input is not self.end
                 return "" if is_plain else "resampling"
         return ""
@@ -167,7 +168,7 @@ class Walk:
             case ops.Slice(cuts) if all((cut.step or 1) > 0 for _, cut in cuts):
                 return self._cut(y, [axis for axis, _ in cuts if y.size(axis) != x.size(axis)])
             case ops.Crop() | ops.Opaque(framing="crop"):
-                return self._past(_CROP, y)
+                return self._past(CROP, y)
             case ops.Pad(zeros=False):
                 return self._past(_PADDING, y)
             case ops.Pad() | ops.Opaque(framing="pad"):
@@ -175,7 +176,7 @@ class Walk:
         return None
 
     def _cut(self, y: Value, axes: list[int]) -> Walk:
-        return self._past(_CROP, y, axes=_without(self.axes, axes))
+        return self._past(CROP, y, axes=_without(self.axes, axes))
 
     def _padded(self, node: Node[Any]) -> Walk | None:
         fill = next((v for v in node.inputs[1:] if v.dtype == self.end.dtype), None)
@@ -209,29 +210,12 @@ class Walk:
         total, arithmetic = self.affine.then(affine).compact(), (*self.arithmetic, done)
         return self._to(*between, done.result, affine=total, arithmetic=arithmetic)
 
-    def _channel_by_channel(self) -> Walk | None:
-        """Each channel is picked, maybe scaled, and joined again: in order, or in reverse."""
-        picks = [_pick(node, at) for node in self.end.readers for at in range(len(node.outputs))]
-        by_end = {pick.values[-1]: pick for pick in picks if pick}
-        joins = {end.sole_reader for end in by_end}
-        join = joins.pop() if len(joins) == 1 and len(by_end) == len(picks) > 1 else None
-        if not (join and isinstance(join.op, ops.Concat) and {*join.inputs} == {*by_end}):
-            return None
-        ordered, rank = [by_end[value] for value in join.inputs], len(self.axes)
-        if not rank or join.output.rank != rank:
-            return None
-        axis, count = join.op.axis % rank - rank, len(ordered)
-        indices = [pick.index for pick in ordered if pick.axis == axis]
-        flips = count == 3 and indices == [2, 1, 0]
-        if not (flips or indices == [*range(count)]) or self.end.size(axis) != count:
-            return None
-        scale = along([pick.affine.scale.item() for pick in ordered], axis)
-        shift = along([pick.affine.shift.item() for pick in ordered], axis)
-        walk = replace(self, flipped=self.flipped ^ {self.axes[axis]}) if flips else self
-        done = Arithmetic(self.end, join.output, axis if flips else None)
-        between = (value for pick in ordered for value in pick.values)
-        longer = walk._computed(Affine(scale, shift), done, *between)
-        is_idle = (scale == 1).all() and not shift.any()
+    def _rejoined(self, join: Rejoined) -> Walk | None:
+        flip = join.axis if join.reverses else None
+        walk = replace(self, flipped=self.flipped ^ {self.axes[flip]}) if flip else self
+        done = Arithmetic(self.end, join.result, flip)
+        longer = walk._computed(join.affine, done, *join.between)
+        is_idle = not (join.affine.scales or join.affine.shifts)
         return longer and replace(longer, affine=self.affine) if is_idle else longer
 
     def _past(self, what: str, end: Value, **changes: Any) -> Walk:
@@ -239,50 +223,6 @@ class Walk:
 
     def _to(self, *values: Value, **changes: Any) -> Walk:
         return replace(self, end=values[-1], values=(*self.values, *values), **changes)
-
-
-@dataclass(frozen=True)
-class _Pick:
-    """One entry of an axis, which counts from the end, on its way through ``values``."""
-
-    axis: int
-    index: int
-    affine: Affine
-    values: list[Value]
-
-
-def _pick(node: Node[Any], output: int) -> _Pick | None:
-    x, y = node.input, node.outputs[output]
-    match node.op if x.rank else None:
-        case ops.Gather(axis) if len(indices := node.inputs[1].ints() or ()) == 1:
-            index = indices[0]
-        case ops.Slice(((axis, cut),)) if len(picked := range(x.size(axis) or 0)[cut]) == 1:
-            index = picked[0]
-        case ops.Split(axis) if y.size(axis) == 1:
-            index = output
-        case _:
-            return None
-    values, affine, rank = [y], Affine(), x.rank or 1
-    while (reader := values[-1].sole_reader) and isinstance(reader.op, Affine | ops.Reshape):
-        if isinstance(reader.op, Affine):
-            affine = affine.then(reader.op)
-        elif reader.op.how == "flatten" or not _keeps_one_plane(reader, x, axis):
-            return None
-        values.append(reader.output)
-    return (
-        None
-        if affine.axes
-        else _Pick(axis % rank - rank, index % (x.size(axis) or 1), affine, values)
-    )
-
-
-def _keeps_one_plane(reshape: Node[Any], x: Value, axis: int) -> bool:
-    """Whether it only drops the axis of a picked channel, or puts that back."""
-    rank = x.rank or 1
-    if reshape.op.how in ("squeeze", "unsqueeze"):
-        return [each % rank for each in reshape.op.axes] == [axis % rank]
-    plane = tuple(1 if at == axis % rank else size for at, size in enumerate(x.shape or ()))
-    return bool(reshape.output.shape == plane)
 
 
 def _without(axes: Axes, changed: list[int]) -> Axes:

@@ -99,8 +99,8 @@ def render(format: str, inputs: Inputs, outputs: Mapping[str, Pipeline] | None =
                 "use --format json"
             )
         if each.fed.color:  # These settings start after decoding.
-            order: str | None = CAMERAS[each.fed.color].order
-            order = each.color if "gray" in (order, each.color) else order
+            camera = CAMERAS[each.fed.color]
+            order = "gray" if camera.is_yuv and each.color == "gray" else camera.order
             inputs = {**inputs, name: replace(each, fed=replace(each.fed, color=order, yuv=None))}
     try:
         return "\n".join(_WRITERS[format](inputs)) + "\n"

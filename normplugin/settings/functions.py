@@ -14,6 +14,7 @@ from normplugin.settings.wording import (
 )
 
 _TYPES = {
+    "u8": "np.uint8",
     "f16": "np.float16",
     "f32": "np.float32",
     "f64": "np.float64",
@@ -62,7 +63,8 @@ def _numpy_body(each: InputSettings) -> list[str]:
     if axis is None and (each.reverses_fed or not uniform):
         raise refuse("it needs the channel axis, which is unknown (--channel-axis sets it)")
     if axis is not None and each.fed.layout and (each.fed.layout == "nhwc") != (axis == -1):
-        fed_axis = each.axis_in(each.fed.layout)
+        is_told = each.fed.layout == "nchw" and each.fed_axis is not None
+        fed_axis = each.fed_axis if is_told else each.axis_in(each.fed.layout)
 
     moves = each.reverses_fed or not uniform or fed_axis != axis
     if moves and fed_axis != -1:

@@ -33,6 +33,7 @@ class OtherInput:
 @dataclass(frozen=True)
 class InputSettings:
     """``fed`` is what the former model took, and ``swap`` says that it reversed the channels.
+    Its channels lay on ``fed_axis``, if the record tells.
 
     The other fields describe the returned model's input. ``normalization`` is in input units.
     ``remainder`` is the factor per channel that the model kept, for a target with one scale.
@@ -50,6 +51,7 @@ class InputSettings:
     geometry: tuple[Spatial, ...] = ()
     mask: str | None = None
     levels: ToLevels | None = None
+    fed_axis: int | None = None
 
     @property
     def color(self) -> str | None:
@@ -144,6 +146,7 @@ def describe(
             pipeline.all(Spatial),
             next((step.mask for step in pipeline.all(ZScore)), None),
             pipeline.find(ToLevels),
+            pipeline.outer.axis,
         )
     return inputs
 

@@ -134,8 +134,8 @@ def ovms(inputs: Inputs) -> list[str]:
     if each.reverses_fed:
         flags.append(f"--color_format {'RGB:BGR' if each.color == 'bgr' else 'BGR:RGB'}")
     if fed.dtype not in (None, each.dtype):
-        if each.dtype not in _OVMS_TYPES:
-            raise refuse(f"it cannot convert to {each.dtype}")
+        if not {fed.dtype, each.dtype} <= _OVMS_TYPES.keys():
+            raise refuse(f"these flags cannot convert {fed.dtype} to {each.dtype}")
         flags.append(f"--precision {_OVMS_TYPES[fed.dtype]}:{_OVMS_TYPES[each.dtype]}")
     return [" ".join(flags)]
 

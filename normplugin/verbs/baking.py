@@ -24,9 +24,6 @@ from normplugin.pipeline.steps import ToLevels
 from normplugin.verbs import cautions
 from normplugin.verbs.optimizing import editable, simplify
 
-# Hugging Face's name for the input that is 0 on padding. Other libraries' masks are 1 there.
-_MASK = "attention_mask"
-
 Plans = dict[str, tuple[Request, Pipeline]]
 
 
@@ -81,6 +78,7 @@ def bake(document: Document[Any], order: BakeOrder) -> Report:
         report.notes += wording.baked(name, pipeline, request)
         report.notes += wording.left_to_do(pipeline, request, order.owed, main.inputs)
         report.notes += cautions.at_input(document, name, main.inputs[name], pipeline, request)
+        report.notes += cautions.of_padding(name, main.inputs, pipeline)
         report.notes += cautions.of_lost_inputs(name, before)
     if document.target == Target() and any(each.framing for _, each in fed.values()):
         report.notes.append(Duty(f"{document.framing_limit}; --portable writes them for those."))
@@ -119,19 +117,11 @@ def _requests(
             channel_axis=order.channel_axis,
             reverse_channels=order.reverse_channels,
             shape=shapes.get(name) or shapes.get(None),
-            mask=_mask_for(name, request.normalization, inputs.ports),
+            mask=networks.mask_for(inputs.ports, name, request),
         )
+    if not ins:
+        outs = {name: replace(each, channel_axis=order.channel_axis) for name, each in outs.items()}
     return ins, outs
-
-
-def _mask_for(name: str, numbers: Normalization, inputs: Mapping[str, Value]) -> str | None:
-    """The attention mask, if it runs along an axis that is standardized."""
-    x, mask = inputs[name], inputs.get(_MASK)
-    if not (mask and mask is not x and mask.rank and x.rank and mask.rank <= x.rank):
-        return None
-    fits = all(len({x.size(at), mask.size(at)} - {None}) < 2 for at in range(mask.rank))
-    is_along = any(0 < axis < mask.rank for axis in x.axes(numbers.standardize or ()))
-    return _MASK if fits and is_along else None
 
 
 def _unmet(requests: dict[str, Request], record: Matched, order: BakeOrder) -> dict[str, Request]:
@@ -178,7 +168,7 @@ def _plan_outputs(
     requests: Mapping[str, Request],
     inputs: Mapping[str, Pipeline],
 ) -> Plans:
-    plans, color = {}, next((each.inner.color for each in inputs.values()), None)
+    plans, color = {}, next(filter(None, (each.inner.color for each in inputs.values())), None)
     for name, request in requests.items():
         if (y := outputs[name]).is_input or y.constant or graph.outputs.count(y) > 1:
             raise NormpluginError(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -15,6 +16,7 @@ from normplugin.base.report import warning
 from normplugin.graph.nodes import Value
 from normplugin.graph.patch import Refusal
 from normplugin.inputs.geometry import Geometry, geometry_of
+from normplugin.inputs.networks import MASK, leads_like, padding_mask
 from normplugin.inputs.normalization import Normalization
 from normplugin.inputs.requests import Request
 from normplugin.pipeline.finding import (
@@ -61,6 +63,18 @@ def at_output(name: str, y: Value, pipeline: Pipeline) -> list[str]:
             warning(f"output {name!r} already ends in a scale or shift ({found.text}); {_BOTH}")
         ]
     return []
+
+
+def of_padding(name: str, inputs: Mapping[str, Value], pipeline: Pipeline) -> list[str]:
+    mask = padding_mask(inputs, name)
+    if not (mask and pipeline.find(ZScore)) or leads_like(inputs[name], mask):
+        return []
+    return [
+        warning(
+            f"{MASK!r} does not run along the first axes of {name!r}, so padding counts in the "
+            "statistics; feed none."
+        )
+    ]
 
 
 def of_lost_inputs(name: str, record: Matched) -> list[str]:

@@ -68,7 +68,7 @@ def is_colour_image(x: Value, declared_axis: int | None) -> bool:
 def line(name: str, facts: Facts) -> str:
     shape = facts["shape"]
     sizes = "[unknown rank]" if shape is None else str(shape).replace("None", "?")
-    layout = facts["layout"] if facts["record"] or len(shape or ()) == 4 else None
+    layout = facts["layout"] if facts["color"] or len(shape or ()) in (4, 5) else None
     words = " ".join(filter(None, (facts["dtype"], sizes, layout, facts["color"])))
     return f"  {name}: {words}" + (f"; {facts['advice']}" if "advice" in facts else "")
 

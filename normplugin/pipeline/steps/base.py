@@ -63,11 +63,11 @@ class FrameStep(Step):
     """Works on whole frames. All of these run as one op, ``Framing``."""
 
 
-class Trace(NamedTuple):
+class Written(NamedTuple):
     """Where a graph has a step's result: ``value`` is ``affine`` of it."""
 
     value: Value
-    affine: Affine
+    affine: Affine = Affine()
 
 
 class TensorStep(Step):
@@ -85,7 +85,7 @@ class TensorStep(Step):
         """A step without an inverse must be found in a graph to be taken out."""
         return None
 
-    def result_after(self, x: Value) -> Trace | None:
+    def result_after(self, x: Value) -> Written | None:
         """Finds the written step, searching on from an input."""
         return None
 

@@ -14,7 +14,7 @@ from normplugin.graph.nodes import Value
 from normplugin.graph.tensors import Array
 from normplugin.graph.terms import Term
 from normplugin.pipeline.spec import Spec
-from normplugin.pipeline.steps.base import TensorStep, Trace, first_after, listed
+from normplugin.pipeline.steps.base import TensorStep, Written, first_after, listed
 
 
 @dataclass(frozen=True)
@@ -48,9 +48,9 @@ class Clamp(TensorStep):
         raised = x.apply(ops.Elementwise("max"), spec.per_channel(self.low))
         return raised.apply(ops.Elementwise("min"), spec.per_channel(self.high))
 
-    def result_after(self, x: Value) -> Trace | None:
+    def result_after(self, x: Value) -> Written | None:
         node = first_after(x, lambda node: bool(node.outputs and clipped_from(node.output)))
-        return Trace(node.output, ops.Affine()) if node else None
+        return Written(node.output) if node else None
 
     def source_of(self, y: Value, spec: Spec) -> Value | None:
         return clipped_from(y)

@@ -12,7 +12,7 @@ from normplugin.graph.nodes import Value
 from normplugin.graph.tensors import Array, dtype_name
 from normplugin.graph.terms import Term
 from normplugin.pipeline.spec import Spec
-from normplugin.pipeline.steps.base import TensorStep, Trace, first_after
+from normplugin.pipeline.steps.base import TensorStep, Written, first_after
 
 _TYPES = ("u8", "int8")
 _MOVES = (ops.Transpose, ops.Reshape, ops.Identity, ops.Flip, ops.Slice)
@@ -75,12 +75,12 @@ class ToLevels(TensorStep):
         nudged = x.apply(ops.Affine(shift=np.array(self.nudge * self.scale))) if self.nudge else x
         return nudged.apply(self.op)
 
-    def result_after(self, x: Value) -> Trace | None:
+    def result_after(self, x: Value) -> Written | None:
         """Where the steps cancelled, the bytes go straight into the model's dequantizer."""
         node = first_after(x, lambda node: isinstance(node.op, ops.Quantize | ops.Dequantize))
         if node is None:
             return None
-        return Trace(node.output if isinstance(node.op, ops.Quantize) else node.input, ops.Affine())
+        return Written(node.output if isinstance(node.op, ops.Quantize) else node.input)
 
     def __str__(self) -> str:
         return f"quantize to {self.to} with scale {self.scale:.7g} and zero point {self.zero}"

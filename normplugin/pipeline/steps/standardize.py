@@ -14,7 +14,7 @@ from normplugin.graph.nodes import Value
 from normplugin.graph.tensors import Array
 from normplugin.graph.terms import Term
 from normplugin.pipeline.spec import Spec
-from normplugin.pipeline.steps.base import TensorStep, Trace, first_after, listed
+from normplugin.pipeline.steps.base import TensorStep, Written, first_after, listed
 
 # wav2vec2's, which is the most common use.
 USUAL_EPSILON = 1e-7
@@ -43,17 +43,17 @@ class ZScore(TensorStep):
         vars(self).update(axes=tuple(sorted(set(axes.tolist()))), epsilon=epsilon)
 
     def run(self, x: Array, spec: Spec, others: Mapping[str, Array]) -> Array:
-        kept = np.ones(x.shape)
+        kept, axes = np.ones(x.shape), tuple({axis % x.ndim for axis in self.axes})
         if self.mask:
             mask = others[self.mask] != 0
             kept = kept * mask.reshape(mask.shape + (1,) * (x.ndim - mask.ndim))
-        count = np.maximum(kept.sum(self.axes, keepdims=True), 1)
-        centred = (x - (x * kept).sum(self.axes, keepdims=True) / count) * kept
-        variance = (centred**2).sum(self.axes, keepdims=True) / count
+        count = np.maximum(kept.sum(axes, keepdims=True), 1)
+        centred = (x - (x * kept).sum(axes, keepdims=True) / count) * kept
+        variance = (centred**2).sum(axes, keepdims=True) / count
         return np.asarray(centred / np.sqrt(variance + self.epsilon))
 
     def write(self, x: Term, spec: Spec, others: Mapping[str, Value]) -> Term:
-        axes = x.value.axes(self.axes)
+        axes = x.value.axes(set(x.value.axes(self.axes)))
         norm = ops.Standardize(axes, self.epsilon)
         if not self.mask:
             return x.apply(norm)
@@ -66,12 +66,12 @@ class ZScore(TensorStep):
         centred, root = (x - (x * kept).mean(axes) / share) * kept, share.sqrt()
         return (centred / root).apply(norm) * (kept * root)
 
-    def result_after(self, x: Value) -> Trace | None:
+    def result_after(self, x: Value) -> Written | None:
         norm = first_after(x, lambda node: isinstance(node.op, ops.Standardize))
         if norm is None or not self.mask:
-            return Trace(norm.output, norm.op.affine) if norm else None
+            return Written(norm.output, norm.op.affine) if norm else None
         masking = first_after(norm.output, lambda node: node.op == ops.Elementwise("mul"))
-        return Trace(masking.output, ops.Affine()) if masking else None
+        return Written(masking.output) if masking else None
 
     def __str__(self) -> str:
         over = f"{'axes' if self.axes[1:] else 'axis'} {listed(self.axes)}"
