@@ -58,6 +58,9 @@ class OnnxEditor(Builder):
             axes = order or range(len(shape))
             new = [sizes.get(at, value.size(at) or shape[axis]) for at, axis in enumerate(axes)]
             native.shape = ir.Shape(new, [shape.get_denotation(axis) for axis in axes])
+        elif value.is_input and value.rank is not None:
+            # Without the rank that baking worked out, a baked norm could not be recognised.
+            native.shape = ir.Shape([value.size(at) for at in range(value.rank)])
 
     def unname(self, native: ir.Value) -> None:
         native.name = self._names.new("folded")

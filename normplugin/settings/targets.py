@@ -135,7 +135,7 @@ def ovms(inputs: Inputs) -> list[str]:
         flags.append(f"--color_format {'RGB:BGR' if each.color == 'bgr' else 'BGR:RGB'}")
     if fed.dtype not in (None, each.dtype):
         if not {fed.dtype, each.dtype} <= _OVMS_TYPES.keys():
-            raise refuse(f"these flags cannot convert {fed.dtype} to {each.dtype}")
+            raise refuse(f"these flags cannot convert to {each.dtype} from {fed.dtype}")
         flags.append(f"--precision {_OVMS_TYPES[fed.dtype]}:{_OVMS_TYPES[each.dtype]}")
     return [" ".join(flags)]
 
