@@ -9,12 +9,11 @@ from typing import TypeAlias
 import numpy as np
 
 from normplugin.frames.image import Image, Span
-from normplugin.graph.tensors import F32
+from normplugin.graph.tensors import F32, Array
 from normplugin.pixels import colours, operators
 from normplugin.pixels.formulas import Tensor, concatenate, floor, to_levels
 
 Decoder: TypeAlias = Callable[["Yuv", Span, Span], Image]
-_MIXING = "dc,ncp->ndp"
 
 
 @dataclass(frozen=True)
@@ -62,8 +61,8 @@ def by_arithmetic(yuv: Yuv, rows: Span, columns: Span) -> Image:
     shares, unit = matrix.chroma[:: -1 if yuv.format.name == "nv21" else 1].T, yuv.format.unit
     # Centred, the colours stay small where floats are narrow. They are subtracted, as a
     # quantizer would take an Add. All that is constant goes with them, as they are the fewest.
-    less = (chroma.astype(F32) - 128).weighted(-shares, _MIXING)
-    less = less + (matrix.black * matrix.gain - 0.5)
+    less = _mixed(chroma.astype(F32) - 128, -shares)
+    less = less - (0.5 - matrix.black * matrix.gain)
     less = less.reshape(0, 3, height // unit[0], width // 2).then(operators.Repetition(*unit))
     bright = luma.reshape(0, 1, height, width).astype(F32)
     bright = bright.clip(matrix.black, 255) * matrix.gain if matrix.black else bright
@@ -95,9 +94,17 @@ def by_operator(yuv: Yuv, rows: Span, columns: Span) -> Image:
 def to_gray(image: Image, order: str) -> Image:
     x = image.planar().pixels.reshape(0, image.channels, -1)
     shares = colours.to_gray(np.eye(image.channels, 3), order).T
-    gray = x.weighted(shares, _MIXING).reshape(0, 1, *image.size)
+    gray = _mixed(x.astype(F32), shares).reshape(0, 1, *image.size)
     gray = to_levels(gray).astype(x.dtype) if image.levels else gray
     return replace(image, pixels=gray, channels=1, is_planar=True)
+
+
+def _mixed(x: Tensor, shares: Array) -> Tensor:
+    """[N, C, pixels] to as many channels as ``shares`` has rows."""
+    if x.sheet.shielded:
+        return x.weighted(shares, "dc,ncp->ndp")
+    # With constant weights on the left, what NNCF makes of the product does not compile.
+    return (x.transpose(0, 2, 1) @ shares.T).transpose(0, 2, 1)
 
 
 def with_channels(image: Image, channels: int) -> Image:

@@ -206,4 +206,5 @@ def sin(x: Values) -> Values:
 
 def to_levels(x: Values) -> Values:
     """The nearest of the 256 gray levels, with halves going up as in Pillow and OpenCV."""
-    return floor(x + 0.5).clip(0, 255)
+    # A quantizer would take an Add after a MatMul for a bias, and fail to correct it.
+    return floor(x - -0.5).clip(0, 255)

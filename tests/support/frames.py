@@ -57,10 +57,10 @@ class Camera:
         return pixels(batch, self.format.rows(height), width, self.format.depth)
 
     def chart(self, height, width):
-        """Black beside white, which shows a quantizer the whole range."""
-        rgb = np.zeros((height, width, 3), np.uint8)
-        rgb[:, width // 2 :] = 255
-        return self.format.encode(rgb)[None]
+        """Level bars of all saturated colours show a quantizer the whole range in each strip."""
+        bars = np.arange(height) * 10 // height - 1
+        rgb = (bars.clip(0, 7)[:, None, None] >> np.arange(3) & 1).repeat(width, 1) * 255
+        return self.format.encode(rgb.astype(np.uint8))[None]
 
     def expected(self, frames):
         yuv = self.yuv or colours.USUAL_MATRIX

@@ -12,7 +12,6 @@ import numpy as np
 
 from normplugin.frames.image import Image, Picture, known_equal
 from normplugin.frames.resampling.bands import Band
-from normplugin.graph.tensors import F32
 from normplugin.pixels.formulas import (
     I32,
     U8,
@@ -21,6 +20,7 @@ from normplugin.pixels.formulas import (
     arange,
     between,
     concatenate,
+    floats,
     item,
     to_levels,
 )
@@ -95,8 +95,9 @@ def times_floats(x: Tensor, axis: int, band: Band, planes: Tensor) -> Tensor:
 
     Each plane gets a copy of the weights, as OpenVINO on ARM cannot broadcast a part of a batch.
     """
-    weights = x.sheet.tensor(band.weights, F32).astype(F32).reshape(1, -1)
-    weights = weights.take(arange(planes) * 0, 0).reshape(-1, band.block, band.length)
+    # Copies that were gathered from a constant would pass for a layer's weights with NNCF.
+    zeros = floats(arange(planes).reshape(-1, 1, 1, 1) * 0)
+    weights = (zeros + band.weights).reshape(-1, band.block, band.length)
     blocks = x.take(band.taps, axis).reshape(planes * band.blocks, band.length, -1)
     return blocks.weighted(weights, "brk,bkw->brw")
 
