@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from normplugin.native.build import WHEELS
+from normplugin.native.library import status
 from tests.support.spellings import spelled
 from tests.support.users import saved
 
@@ -51,6 +52,8 @@ def test_the_hook_uses_its_kernels(platform, tmp_path):
     logged, *_, version = done.stdout.splitlines()
     assert "native kernels" in logged
     assert version.startswith("native kernels:") and "none" not in version
+    if platform.endswith("x86_64"):  # It finds the instruction sets that this machine's build does.
+        assert version == status()
 
 
 def test_the_library_for_macos_is_one_for_its_processor(tmp_path):

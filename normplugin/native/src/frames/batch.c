@@ -1,5 +1,6 @@
 /* Checks the pictures, shares them out among threads, and gives Python its way in. */
 #include "../common.h"
+#include "../processor.h"
 #include "frames.h"
 
 #ifdef _WIN32
@@ -12,8 +13,8 @@ enum { MOST_THREADS = 64, FEWEST_ROWS = 16 };
 
 const RowLoops *usable_rows(size_t index) {
 #ifdef __x86_64__
-    if (__builtin_cpu_supports("avx512bw") && index-- == 0) return &avx512_rows;
-    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && index-- == 0)
+    if (processor_has(AVX512BW) && index-- == 0) return &avx512_rows;
+    if (processor_has(AVX2) && index-- == 0)
         return &avx2_rows;
 #elif defined __aarch64__ && !defined __AARCH64EB__
     if (index-- == 0) return &neon_rows;

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "../common.h"
+#include "../processor.h"
 #include "../norm/norm.h"
 #include "operators.h"
 
@@ -11,8 +12,8 @@ enum { X, SCALE, BIAS, SLOPE_BEFORE, SLOPE_AFTER, RESIDUAL, INPUT_COUNT };
 /* The instruction sets of this processor, fastest first, and then NULL. */
 static const Loops *usable(size_t index) {
 #ifdef __x86_64__
-    if (__builtin_cpu_supports("avx512f") && index-- == 0) return &avx512_loops;
-    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && index-- == 0)
+    if (processor_has(AVX512F) && index-- == 0) return &avx512_loops;
+    if (processor_has(AVX2) && index-- == 0)
         return &avx2_loops;
 #endif
     return index == 0 ? &portable_loops : NULL;
