@@ -7,6 +7,7 @@ name and then renamed, and never changes afterwards. Its folder's time is that o
 from __future__ import annotations
 
 import contextlib
+import gc
 import marshal  # It is loaded already, which json is not.
 import os
 import re
@@ -83,6 +84,8 @@ class Cache:
                 if not self.takes(_size(staging)):
                     return False
                 _seal(staging, key, facts)
+                if write and os.name == "nt":
+                    gc.collect()  # What was read back may still map a file, and pin its folder.
                 staging.rename(self.folder / key)
             finally:
                 shutil.rmtree(staging, ignore_errors=True)

@@ -88,16 +88,20 @@ class HookedCall:
                     raise
             return self._original(given.load(), device_name, kept)
 
-        def compile_rewritten(rewritten: Any) -> Any:
+        def compile_file_or_model(rewritten: Any) -> Any:
             is_in_file = isinstance(rewritten, Path)
             kept = properties.for_rewritten(device_name, config, is_in_file)
+            return self._original(rewritten, device_name, kept)
+
+        def compile_rewritten(rewritten: Any) -> Any:
+            """It must not call itself: that cycle would keep the source's weights mapped."""
             try:
-                return self._original(rewritten, device_name, kept)
+                return compile_file_or_model(rewritten)
             except RuntimeError:
-                if not is_in_file or self._cache.find(rewrite.key):
+                if not isinstance(rewritten, Path) or self._cache.find(rewrite.key):
                     raise
             # Another process has just removed the entry.
-            return compile_rewritten(rewrites.make(given).model)
+            return compile_file_or_model(rewrites.make(given).model)
 
         is_original = rewrite.model is None
         try:
