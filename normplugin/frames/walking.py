@@ -125,8 +125,8 @@ def _bands(op: Framing, at: int, step: Resize, before: Span) -> tuple[Band, Band
     kind, is_whole = FILTERS[step.filter], known_equal(kept, size)
     axes = zip(before, step.size.ratios(*before), corner, kept, *usual, strict=True)
     down, across = (
-        Band(kind, extent, *ratio, first, count, is_whole, source * part // target, part)
-        for extent, ratio, first, count, source, target, part in axes
+        Band(kind, extent, source, target, first, count, is_whole, whole * part // resized, part)
+        for extent, (source, target), first, count, whole, resized, part in axes
     )
     return down, across, at
 

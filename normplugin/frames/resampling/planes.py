@@ -23,7 +23,8 @@ def resample(picture: Picture, down: Band, across: Band) -> Image:
 
 
 def _times_matrix(x: Tensor, band: Band) -> Tensor:
-    return x @ band.matrix.transpose(1, 0)
+    product: Tensor = x @ band.matrix.transpose(1, 0)
+    return product
 
 
 def _by_operator(image: Image, down: Band, across: Band) -> Image:
