@@ -37,9 +37,10 @@ def optimize(
     else:
         document = open_for(model, output, native)
         report = verbs.optimize(document)
+    gain = advice.likely_gain(document, report)  # Writing over the source empties the document.
     finish(document, report, output, verify, shape)
     if not tune:  # Tuning has reported measurements.
-        typer.echo(advice.likely_gain(document, report))
+        typer.echo(gain)
     if report.changes and output.resolve() != model.resolve():
         sizes = [word for text in shape or () for word in ("--shape", text)]
         typer.echo(advice.next_command("to measure it", "bench", model, output, *sizes))
