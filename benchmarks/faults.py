@@ -1,8 +1,8 @@
 """Plants faults in the benchmark's models, and counts what verification says of them.
 
 The weights of the first or the last layer are zeroed, halved, negated or swapped across channels:
-in f32, in f16, and in an f16 IR that is compared with its f32 original. A fault that gets "match" is
-measured on the benchmark's inputs, since halving a layer that a norm follows changes little.
+in f32, in f16, and in an f16 IR that is compared with its f32 original. A fault that gets "match"
+is measured on the benchmark's inputs, since halving a layer that a norm follows changes little.
 
 It also verifies correct rewrites for both runtimes. The exit status is 1 if a fault that changes
 real outputs gets "match", or a correct rewrite gets "differ".

@@ -61,8 +61,8 @@ class Chooser:
         for node in self.graph.each(ops.Affine):
             self._chosen.setdefault(node, self._choices(node, family_of))
             write_as(self.graph, node, self._choices(node, parameter_family_of), self.report)
-        for node in [*self.graph.each(ops.Affine), *self.graph.each(ops.Sealed)]:
-            self._write(node)
+        for unwritten in [*self.graph.each(ops.Affine), *self.graph.each(ops.Sealed)]:
+            self._write(unwritten)
 
     def _choices(self, node: Node[Any], stage: Stage) -> list[Choice]:
         family = stage(node)
