@@ -10,6 +10,7 @@ import openvino
 import pytest
 
 from normplugin.base import progress
+from normplugin.native import library
 from tests.support.nets import Net
 from tests.support.users import BAKE_FRAMES, command, image_model, normalizing, refused, saved
 
@@ -26,6 +27,7 @@ COMMANDS = {
     "bench": ("m.onnx m.onnx", "runtime original rewritten speedup speedup_range noise"),
     "demo": ("", "runtimes"),
     "cache": ("", ""),
+    "library": ("", "library"),
 }
 
 
@@ -52,6 +54,8 @@ def test_every_command_is_listed_here():
 @pytest.mark.parametrize("name", COMMANDS)
 def test_json(name):
     words, fields = COMMANDS[name]
+    if name == "library" and not library.available():
+        pytest.skip("the kernels are not built")
     result = as_json(name, *words.split())
     assert (result["command"], result["error"]) == (name, None)
     assert set(result) >= set(fields.split())

@@ -69,4 +69,4 @@ def test_on_the_command_line(runtime, tmp_path):
     assert command(*words, "--no-verify").out.count("--portable") == 1
     out = command(*words, "--portable", "--shape", "1,30,40,3").out
     assert "Outputs match" in out and "--portable" not in out
-    assert "Outputs match" in command("extract", output, "-o", output.with_stem("bare")).out
+    assert "Outputs match" in command("extract", output, "-o", output.with_stem("bare")).err

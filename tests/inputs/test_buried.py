@@ -182,7 +182,7 @@ def test_as_the_preprocessor_writes_it():
 def test_a_target_with_one_scale(tmp_path):
     source = preprocessed(ColorFormat.BGR, lambda each: normalize(to_rgb(each)))
     ov.save_model(source, path := tmp_path / "m.xml", compress_to_fp16=False)
-    said = command("extract", path, "-o", tmp_path / "out.xml", "--format", "opencv").err
+    said = command("extract", path, "-o", tmp_path / "o.xml", "--format", "opencv", "--verbose").err
     assert "taken out" in said and "Outputs match" in said
 
 

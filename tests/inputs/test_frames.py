@@ -71,7 +71,8 @@ def test_a_config_with_a_fixed_nv12_frame(runtime, paths, tmp_path):
     assert "u8 [1, 60, 64, 1] nv12" in out and "resize to 10x8 (pillow-bicubic)" in out
     assert "Outputs match" in out and "on frames of 64x40." in out
     model = onnx.load(paths[1]) if runtime is ORT else OV.core.read_model(paths[1])
-    assert not {"Range", "Shape", "ShapeOf"} & set(runtime.operators(model))
+    # What a model needs to work out a filter's positions and weights as it runs.
+    assert not {"Mod", "CumSum", "ReduceSum"} & set(runtime.operators(model))
 
 
 def test_without_resize_the_report_says_what_is_owed(paths, tmp_path):

@@ -92,7 +92,7 @@ def test_a_group_norm_still_takes_an_empty_batch():
     n = Net()
     x = n.input(2, 3, 4, 4, declared=["batch", 3, 4, 4])
     y = n.affine(n.normalize(n.conv(x, 8, 3, 1, 1), 1, 2, 3), 8, 1, 1)
-    result = rewrite(ORT, n, y)
+    result = rewrite(ORT, n, y, verb="fuse")
     assert result.report.changes
     assert ORT.run(result.model, {x: n.feeds[x][:0]})[0].shape == (0, 8, 4, 4)
 

@@ -101,5 +101,5 @@ def test_a_fake_quantize_cancels_too():
 def test_frames_of_any_size_are_verified(runtime, tmp_path):
     onnx.save(network(0.0187, -14, np.int8), source := tmp_path / "in.onnx")
     flags = "--preset", "imagenet", "--dtype", "u8", "--layout", "nhwc", "--resize", "letterbox"
-    ran = command("bake", source, "-o", tmp_path / f"out{runtime.suffix}", *flags)
+    ran = command("bake", source, "-o", tmp_path / f"out{runtime.suffix}", *flags, "--verbose")
     assert "Outputs match" in ran.out and "quantize to int8" in ran.out

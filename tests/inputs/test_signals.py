@@ -3,6 +3,8 @@
 import json
 
 import numpy as np
+import onnx
+import onnxruntime
 import pytest
 
 from normplugin import InputFormat, Normalization, NormpluginError
@@ -113,7 +115,7 @@ def test_through_the_commands(runtime, tmp_path, flags, case):
     scope, words = {}, ("extract", file, "-o", bare, "--no-verify", "--format")
     exec(command(*words, "numpy").out, scope)
     assert error([want], [scope["preprocess"](fed)]) < 1e-5
-    assert "cannot clip or standardize" in refused(tmp_path, *words, "ncnn")
+    assert "cannot clip, standardize or quantize" in refused(tmp_path, *words, "ncnn")
 
 
 def test_an_extracted_model_is_verified_against_the_original(runtime):
@@ -140,9 +142,16 @@ def test_padding_stays_out_of_the_statistics(runtime, shape, mask_type):
     assert error([fed * 3, mask], runtime.run(runtime.verbs.extract(baked).model, feeds)) < 1e-6
 
 
-def test_the_norm_gets_its_fastest_form(runtime):
+def test_the_norm_runs_as_one_operator(runtime, tmp_path):
     baked = runtime.verbs.bake(runtime.load(copying("n", 400)), Normalization(standardize=-1)).model
-    assert {"LayerNormalization", "MVN"} & set(runtime.operators(baked))
+    if runtime is ORT:
+        options = onnxruntime.SessionOptions()
+        options.optimized_model_filepath = str(fused := tmp_path / "fused.onnx")
+        onnxruntime.InferenceSession(baked.SerializeToString(), options)
+        assert ORT.operators(onnx.load(fused)) == ["LayerNormalization"]
+    else:
+        layers = runtime.core.compile_model(baked, "CPU").get_runtime_model().get_ops()
+        assert "MVN" in [each.get_rt_info()["layerType"].astype(str) for each in layers]
 
 
 @pytest.mark.parametrize("layer", ["MatMul", "LSTM", "GRU"])

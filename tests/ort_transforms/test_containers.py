@@ -4,7 +4,7 @@ import onnx
 import pytest
 
 import ort_transforms
-from tests.support.users import command, refused, saved
+from tests.support.users import command, saved
 
 ZIP = "ai.onnx.ml.ZipMap"
 ENDS = {
@@ -42,4 +42,5 @@ def test_it_is_rewritten_and_verified(tmp_path, end):
 
 def test_openvino_has_no_maps(tmp_path):
     source = saved(classifier("numbers"), tmp_path / "m.onnx")
-    assert "keep it as ONNX" in refused(tmp_path, "optimize", source, "-o", tmp_path / "out.xml")
+    said = command("optimize", source, "-o", tmp_path / "out.xml", "--strict").out
+    assert "Output 'p' is now a tensor with a column for each class." in said

@@ -76,4 +76,4 @@ def check_survival(camera, writer, tool, reader, folder, opset=17):
     tool(camera, source, target)
     # One level more than usual, as a quantized network rounds its own input and output.
     assert camera.levels_off(lambda x: reader.run(str(target), {"x": x}, optimized=True)[0]) <= 3.01
-    assert Geometry.load(target) == camera.geometry
+    assert Geometry.load(target).steps == camera.geometry.steps

@@ -171,4 +171,7 @@ class Band:
 
     def _centre(self, row: Values) -> Values:
         """The first source pixel whose middle lies past the middle of a target pixel."""
-        return ((2 * row + 1) * self.source + self.target) // (2 * self.target)
+        position, unit = (2 * row + 1) * self.source + self.target, 2 * self.target
+        # OpenVINO divides whole numbers in f32, which leaves a large quotient one too low.
+        rough = position // unit
+        return rough + (position - rough * unit) // unit

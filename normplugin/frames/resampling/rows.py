@@ -113,4 +113,8 @@ def _times_bytes(x: Tensor, axis: int, band: Band) -> Tensor:
         operands = [x.sheet.tensor(each, U8) for each in (part, x.take(taps, axis), zero)]
         levels: Tensor = (x.sheet.apply(ByteProduct(), operands, I32) + one // 2) / one
         slabs.append((levels.clip(0, 255) if band.filter.reach > 1 else levels).astype(U8))
+    if band.slabs > 1:
+        # A quantizer's own inference of shapes gives up unless it sees that the slabs agree.
+        leading, length = (x.shape.cut({0: span}) for span in ((0, axis), (axis + 1, axis + 2)))
+        slabs = [slab.reshape(leading, -1, length) for slab in slabs]
     return concatenate(slabs, axis)
