@@ -105,6 +105,11 @@ def until(condition):
     return found
 
 
+def is_at_work(process):
+    """Under Wine, a process that is still being created already looks large."""
+    return process.memory_info().rss > 45e6 and process.num_threads() > 1
+
+
 def has_ended(process):
     try:
         return process.status() == psutil.STATUS_ZOMBIE
@@ -123,7 +128,7 @@ def test_nothing_outlives_a_command(tmp_path, end):
     process = psutil.Popen([sys.executable, *words], stdout=subprocess.PIPE)
     signal.signal(signal.SIGINT, former)
     try:
-        until(lambda: any(each.memory_info().rss > 45e6 for each in process.children(True)))
+        until(lambda: any(map(is_at_work, process.children(True))))
         until(lambda: list(tmp_path.glob("new/.normplugin-*/out.onnx")))
         children = process.children(recursive=True)
         process.kill() if end == "kill" else process.send_signal(getattr(signal, end))
