@@ -19,7 +19,7 @@ from PIL import Image
 
 from benchmarks.libraries import echo
 from benchmarks.photos import baked, frame, gray_levels
-from normplugin import Geometry, Normalization, NormpluginError, configs
+from normplugin import Geometry, Normalization, NormpluginError, readers
 
 SIZES = ((100, 333), (333, 100), (480, 640), (701, 523))
 # timm's wrapper has no defaults. benchmarks.libraries compares timm itself.
@@ -43,7 +43,7 @@ def variants(kind, switches):
 
 
 def runners(path, on_runtimes):
-    normalization, geometry = Normalization.load(path), Geometry(configs.load_steps(path))
+    normalization, geometry = Normalization.load(path), Geometry(readers.load_steps(path))
     if on_runtimes and geometry.steps:
         shape = 1, len(normalization.mean), "rows", "columns"
         return baked(echo(path.with_name("echo.onnx"), shape), path)
@@ -60,7 +60,7 @@ def judge(kind, keys, folder, on_runtimes):
     path = Path(folder, "preprocessor_config.json")
     path.write_text(json.dumps(keys))
     try:
-        normalization, _ = Normalization.load(path), configs.load_steps(path)
+        normalization, _ = Normalization.load(path), readers.load_steps(path)
     except NormpluginError as refusal:
         return "refused", str(refusal).removeprefix(f"{path}: ").partition(", which")[0]
     ways = runners(path, on_runtimes)

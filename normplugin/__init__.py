@@ -22,8 +22,9 @@ __all__ = [
 # A hook's start from its cache comes through here, and needs none of these.
 __getattr__, __dir__ = lazily(
     __name__,
-    __all__,
+    [*__all__, "configs"],
     "inputs.normalization",
+    configs="configs",
     diagnose="diagnosis.values",
     Geometry="inputs.geometry",
     Preprocessor="inputs.preprocessor",

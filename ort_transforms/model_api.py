@@ -21,8 +21,8 @@ def read(path: Path) -> tuple[dict[str, str], list[list[int]]]:
 def update(model: ir.Model, pipelines: Mapping[str, Pipeline]) -> None:
     """Few ONNX files are meant for Model API, so the others gain no keys."""
     # Here, as a hook that only optimizes is then spared all the readers of configs.
-    from normplugin.configs.model_api import SECTION
     from normplugin.inputs import model_info
+    from normplugin.readers.model_api import SECTION
 
     shapes = {value.name: value.shape or () for value in model.graph.inputs}
 

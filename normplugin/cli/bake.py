@@ -8,16 +8,16 @@ from typing import Annotated
 
 from typer import Option
 
-from normplugin import configs, verbs
+from normplugin import configs, readers, verbs
 from normplugin.base.errors import NormpluginError, check_choice
 from normplugin.cli import flags, neighbours, numbers
 from normplugin.cli.common import Model, Output, Shape, Verify, app, examples
 from normplugin.cli.resizing import ResizeFlags, of_config
 from normplugin.cli.writing import Native, budget, finish, in_folder, open_for, writes
-from normplugin.configs import suiting
 from normplugin.inputs.normalization import DTYPES, PRESET_NAMES, InputFormat
 from normplugin.pixels.colours import FORMATS, MATRICES
 from normplugin.pixels.filters import FILTERS
+from normplugin.readers import suiting
 
 Text = str | None
 
@@ -107,7 +107,7 @@ def bake(
     verify: Verify = True,
 ) -> None:
     """Put preprocessing into the model, and optimize. With --resize, --shape fixes the frame."""
-    config = config and suiting.original(configs.fetched(config))
+    config = config and suiting.original(readers.fetched(config))
     own = numbers.typed(mean=mean, std=std, rescale=rescale)
     further = numbers.typed(
         clip=clip, clip_normalized=clip_normalized, standardize=standardize, epsilon=epsilon

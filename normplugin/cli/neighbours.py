@@ -13,10 +13,10 @@ from normplugin.base import files
 from normplugin.base.errors import NormpluginError
 from normplugin.base.report import printable, warning
 from normplugin.cli.scripting import tell
-from normplugin.configs.folders import around
-from normplugin.configs.suiting import FILE_NAMES, HubConfig, Needs, original
 from normplugin.pipeline.pipeline import Pipeline
 from normplugin.pipeline.steps import Spatial
+from normplugin.readers.folders import around
+from normplugin.readers.suiting import FILE_NAMES, HubConfig, Needs, original
 
 
 @dataclass

@@ -11,10 +11,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from normplugin import configs
+from normplugin import readers
 from normplugin.base import arguments
 from normplugin.base.errors import NormpluginError, check_choice
-from normplugin.configs import embedded
 from normplugin.graph.tensors import Array
 from normplugin.inputs.normalization import Normalization, steps_of
 from normplugin.inputs.placing import Placement
@@ -23,6 +22,7 @@ from normplugin.pipeline.pipeline import Pipeline
 from normplugin.pipeline.spec import Spec
 from normplugin.pipeline.steps import Crop, Pad, Resize, Spatial, fixed_sizes, sizes_after
 from normplugin.pixels.sizes import LARGEST, Cover, Exactly, Fit, Multiple, frame_size
+from normplugin.readers import embedded
 
 # The filter that each way of fitting a frame has in the libraries that use it most.
 USUAL_FILTERS = {
@@ -235,7 +235,7 @@ def _normalized(image: Array, normalization: Normalization) -> Array:
 
 
 def steps_in(path: Path) -> tuple[Spatial, ...]:
-    return _recorded(path) or configs.load_steps(path)
+    return _recorded(path) or readers.load_steps(path)
 
 
 def _recorded(path: Path) -> tuple[Spatial, ...]:

@@ -6,8 +6,8 @@ import json
 from collections.abc import Callable, Mapping
 from typing import Protocol
 
-from normplugin.configs.model_api import SECTION, frame_color
 from normplugin.pipeline.pipeline import Pipeline
+from normplugin.readers.model_api import SECTION, frame_color
 
 _FORMER = "normplugin_model_info"
 _LISTS = {"mean_values": "0", "scale_values": "1"}

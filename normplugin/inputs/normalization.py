@@ -10,13 +10,10 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from normplugin import configs
+from normplugin import readers
 from normplugin.base.arguments import refuse
 from normplugin.base.errors import NormpluginError, check_choice
 from normplugin.base.numbers import normalization_numbers
-from normplugin.configs import scalers
-from normplugin.configs.presets import PRESETS
-from normplugin.configs.reading import Reading
 from normplugin.pipeline.pipeline import Pipeline
 from normplugin.pipeline.steps import (
     Clamp,
@@ -28,6 +25,9 @@ from normplugin.pipeline.steps import (
     ZScore,
 )
 from normplugin.pixels.colours import FORMATS, MATRICES, USUAL_MATRIX
+from normplugin.readers import scalers
+from normplugin.readers.presets import PRESETS
+from normplugin.readers.reading import Reading
 
 PRESET_NAMES = tuple(PRESETS)
 # What users call each type, and what a graph calls it.
@@ -108,7 +108,12 @@ class Normalization:
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Normalization:
         """Read a preprocessing config, or find the one in a model's folder."""
-        return load(path)
+        if isinstance(found := readers.read(path), dict):
+            raise NormpluginError(
+                f"{path} describes several inputs ({', '.join(map(repr, found))}); "
+                "read it with normplugin.configs.load_by_input"
+            )
+        return from_reading(found)
 
     @classmethod
     def from_scaler(cls, scaler: Any) -> Normalization:
@@ -186,24 +191,6 @@ def format_of(pipeline: Pipeline) -> InputFormat:
     dtype = next((name for name, own in DTYPES.items() if own == spec.dtype), None)
     yuv = colour.yuv if colour and colour.yuv != USUAL_MATRIX else None
     return InputFormat(dtype, spec.layout, spec.color, yuv)
-
-
-def load_by_input(path: str | os.PathLike[str]) -> Normalization | dict[str, Normalization]:
-    """Like ``Normalization.load``, but our own JSON with several inputs gives a dict by name."""
-    found = configs.read(path)
-    if isinstance(found, dict):
-        return {name: from_reading(each) for name, each in found.items()}
-    return from_reading(found)
-
-
-def load(path: str | os.PathLike[str]) -> Normalization:
-    found = load_by_input(path)
-    if isinstance(found, dict):
-        raise NormpluginError(
-            f"{path} describes several inputs ({', '.join(map(repr, found))}); "
-            "read it with normplugin.configs.load_by_input"
-        )
-    return found
 
 
 def from_reading(found: Reading) -> Normalization:

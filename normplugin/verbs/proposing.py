@@ -5,19 +5,19 @@ from __future__ import annotations
 from contextlib import suppress
 from pathlib import Path
 
-from normplugin import configs
+from normplugin import readers
 from normplugin.base.errors import NormpluginError
-from normplugin.configs import suiting
 from normplugin.graph.nodes import Graph
 from normplugin.inputs import networks, planning
 from normplugin.inputs.geometry import Geometry
 from normplugin.inputs.normalization import InputFormat, Normalization
 from normplugin.inputs.requests import Request, default_port
+from normplugin.readers import suiting
 
 
 def own_config(model: Path | None) -> Path | None:
     """The config in or beside a model, as it was before ``--write-config`` made it suit another."""
-    found = configs.find(model) if model else None
+    found = readers.find(model) if model else None
     return found and suiting.original(found)
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from normplugin import Normalization
-from normplugin.configs import load_steps
+from normplugin.readers import load_steps
 from tests.configs.test_configs import hf
 from tests.support.users import command, image_model, refused, saved
 

@@ -8,9 +8,9 @@ import yaml
 
 from normplugin.base.errors import NormpluginError
 from normplugin.base.sniff import open_problem
-from normplugin.configs import load, load_by_input
-from normplugin.configs.limits import MAX_BYTES, MAX_VALUES
+from normplugin.configs import load_by_input
 from normplugin.inputs.normalization import Normalization
+from normplugin.readers.limits import MAX_BYTES, MAX_VALUES
 
 MEAN, STD = [0.2, 0.4, 0.6], [0.4, 0.2, 0.8]
 M, S = [51, 102, 153], [102, 51, 204]
@@ -188,7 +188,7 @@ SAVERS = {
 def test_each_kind_however_it_is_saved(save, case):
     data, (mean, std, color) = CASES[case]
     for saver in SAVERS.values():
-        found = load(save(saver(data)))
+        found = Normalization.load(save(saver(data)))
         pixels = found.in_input_units()
         assert found.rescale is not None
         assert [*pixels.mean, *pixels.std] == pytest.approx([*mean, *std])
@@ -207,7 +207,7 @@ def test_yaml_aliases_tags_and_bare_exponents(save):
     text = "a: &a {mean: !!python/tuple [2e0, 2, 2], std: [4, 4, 4]}\n"
     text += "TestDataset: !ImageFolder {path: images}\n"
     text += "Preprocess: [{<<: *a, type: Normalize, is_scale: no}]"
-    assert load(save(text)) == Normalization([2] * 3, 4, 1, "rgb")
+    assert Normalization.load(save(text)) == Normalization([2] * 3, 4, 1, "rgb")
 
 
 def test_deepstream_as_it_is_typed(save):
@@ -218,7 +218,7 @@ def test_deepstream_as_it_is_typed(save):
         "offsets=1;2;3;",
     ]
     lines += ["", "[class-attrs-all]", "topk=20"]
-    assert load(save("\r\n".join(lines))) == Normalization([1, 2, 3], 2, 1, "rgb")
+    assert Normalization.load(save("\r\n".join(lines))) == Normalization([1, 2, 3], 2, 1, "rgb")
 
 
 @pytest.mark.parametrize(
@@ -238,7 +238,7 @@ def test_deepstream_as_it_is_typed(save):
 )
 def test_nvinferserver(save, preprocess, want):
     text = f"# Triton\ninfer_config\n{{ gpu_ids: [0] preprocess {{ {preprocess} }} }}\n"
-    assert load(save(text + "input_control { interval: 0 }")) == want
+    assert Normalization.load(save(text + "input_control { interval: 0 }")) == want
 
 
 def bomb(body):
@@ -310,7 +310,7 @@ REFUSALS = {
 def test_refusals_name_the_file_and_the_cause(save, cause):
     path = save(REFUSALS[cause])
     with pytest.raises(NormpluginError) as caught:
-        load(path)
+        Normalization.load(path)
     assert str(caught.value).startswith(str(path))
     assert caught.match(cause)
 
@@ -329,7 +329,7 @@ def test_refusals_name_the_file_and_the_cause(save, cause):
 )
 def test_a_whole_file_is_not_called_truncated_or_badly_encoded(save, content, cause):
     with pytest.raises(NormpluginError, match=cause) as caught:
-        load(save(content))
+        Normalization.load(save(content))
     assert not re.search("truncated|UTF-8", str(caught.value).partition(": ")[2])
 
 
@@ -338,21 +338,21 @@ def test_several_inputs_need_load_by_input(save):
     path = save({"format": 1, "inputs": entries})
     assert load_by_input(path) == {"a": Normalization(1, 2, 1), "b": Normalization(3, 4, 1, "gray")}
     with pytest.raises(NormpluginError, match="several inputs"):
-        load(path)
+        Normalization.load(path)
 
 
 def test_folder(save, tmp_path):
     save({"model_type": "vit"}, "config.json")
     with pytest.raises(NormpluginError, match="holds no config"):
-        load(tmp_path)
+        Normalization.load(tmp_path)
     save(hf("ViT"), "preprocessor_config.json")
     save({"processor_class": "CLIPProcessor"}, "processor_config.json")
-    assert load(tmp_path) == Normalization.preset("inception")
+    assert Normalization.load(tmp_path) == Normalization.preset("inception")
     save({"image_processor": hf("CLIP")}, "processor_config.json")
-    assert load(tmp_path) == Normalization.preset("clip")
+    assert Normalization.load(tmp_path) == Normalization.preset("clip")
     save(paddle(NORMALIZE), "inference.yml")
     with pytest.raises(NormpluginError, match="disagree"):
-        load(tmp_path)
+        Normalization.load(tmp_path)
 
 
 def test_open_problem(save, tmp_path):

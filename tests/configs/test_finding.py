@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import pytest
 
 from normplugin import Geometry, Normalization, NormpluginError
-from normplugin.configs import find
+from normplugin.readers import find
 from tests.configs.test_configs import hf
 from tests.configs.test_geometry import YOLO, model_with
 from tests.support.users import command, image_model, refused, saved

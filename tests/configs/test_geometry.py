@@ -7,9 +7,9 @@ import openvino as ov
 import pytest
 
 from normplugin import Normalization, NormpluginError
-from normplugin.configs import load_steps
 from normplugin.pipeline.steps import Crop, Pad, Resize
 from normplugin.pixels.sizes import Cover, Edges, Exactly, Fit, Line, Multiple, Scaled, Square, Zoom
+from normplugin.readers import load_steps
 from tests.configs.test_configs import (
     DECODE_BGR,
     DET_NORMALIZE,

@@ -9,8 +9,8 @@ import pytest
 import yaml
 
 from normplugin import NormpluginError
-from normplugin.configs import find, read
 from normplugin.pipeline.steps import Clamp, ZScore
+from normplugin.readers import find, read
 from tests.configs.test_configs import SAVERS
 
 FRAMES = np.random.default_rng(0).normal([12, -3, 0.5], [3, 1, 0.1], (500, 3))

@@ -251,7 +251,7 @@ def test_code_counts_by_its_content(tmp_path, monkeypatch, later):
 @pytest.mark.skipif(not hasattr(ir.SymbolicDim, "evaluate"), reason="this onnx-ir needs no sympy")
 def test_a_first_start_imports_no_more_than_it_needs_and_leaves_sympy_working(path):
     then = (
-        "assert not {'sympy', 'normplugin.configs'} & set(sys.modules); import onnx_ir;"
+        "assert not {'sympy', 'normplugin.readers'} & set(sys.modules); import onnx_ir;"
         "twice = onnx_ir.SymbolicDim('n') * 2; assert twice.evaluate({'n': 4}) == 8;"
         "import sympy; assert sympy.__file__"
     )

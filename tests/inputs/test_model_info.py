@@ -4,7 +4,7 @@ import onnx
 import pytest
 
 from normplugin import InputFormat, Normalization
-from normplugin.configs import model_metadata
+from normplugin.readers import model_metadata
 from tests.support.runtimes import ORT
 from tests.support.users import FRAMES, IMAGENET, command, image_model, saved
 

@@ -83,6 +83,11 @@ def test_names_and_signatures(package):
     }
 
 
+def test_configs_needs_no_import_of_its_own(monkeypatch):
+    monkeypatch.delitem(vars(normplugin), "configs", raising=False)
+    assert signature(normplugin.configs.load_by_input) == "path"
+
+
 def test_results(runtime):
     def public(value):
         return {name for name in dir(value) if not name.startswith("_")}

@@ -19,8 +19,9 @@ LAYERS = [
     "pipeline",
     "native",
     "frames",
-    "configs",
+    "readers",
     "inputs",
+    "configs",
     "diagnosis",
     "settings",
     "adapter",
@@ -56,7 +57,23 @@ def imports(module):
             pending += ast.iter_child_nodes(node)
 
 
-IMPORTS = {module: set(imports(module)) for module in SOURCES}
+def imports_by_name(module):
+    """Those that ``lazily`` and ``import_module`` are given as text."""
+    for node in ast.walk(ast.parse(SOURCES[module].read_text(encoding="utf-8"))):
+        called = ast.unparse(node.func) if isinstance(node, ast.Call) else ""
+        if called.endswith("import_module") and isinstance(node.args[0], ast.Constant):
+            yield node.args[0].value
+        elif called == "lazily" and len(node.args) == 3:
+            package = getattr(node.args[0], "value", module)
+            names = [node.args[2], *(keyword.value for keyword in node.keywords)]
+            yield from (f"{package}.{name.value}" for name in names)
+
+
+IMPORTS = {module: {*imports(module), *imports_by_name(module)} for module in SOURCES}
+
+
+def test_imports_by_name_are_seen():
+    assert "normplugin.readers.hub" in IMPORTS["normplugin.readers"]
 
 
 def test_the_core_has_no_loose_modules():
@@ -84,7 +101,7 @@ def test_an_adapter_imports_nothing_of_the_other(adapter):
 
 
 def test_there_are_no_cycles():
-    ours = {module: (used & SOURCES.keys()) - {module} for module, used in IMPORTS.items()}
+    ours = {module: (SOURCES.keys() & imports(module)) - {module} for module in SOURCES}
     assert len(list(graphlib.TopologicalSorter(ours).static_order())) == len(SOURCES)
 
 

@@ -13,7 +13,6 @@ import numpy as np
 import pytest
 
 from normplugin.base.errors import NormpluginError
-from normplugin.configs import load
 from normplugin.inputs.normalization import InputFormat, Normalization
 from normplugin.settings import FORMATS, InputSettings, render, takes_one_scale
 
@@ -55,7 +54,9 @@ def test_json_is_free_of_noise_and_loads_again(tmp_path):
     }
     assert json.loads(text) == {"format": 1, "inputs": {"x": entry}}
     (tmp_path / "x.json").write_text(text)
-    assert load(tmp_path / "x.json") == Normalization(entry["mean"], entry["std"], 1, "rgb")
+    assert Normalization.load(tmp_path / "x.json") == Normalization(
+        entry["mean"], entry["std"], 1, "rgb"
+    )
 
 
 def test_json_records_a_swap_that_colours_do_not_tell():
