@@ -107,7 +107,7 @@ def _pad(call: Call) -> Meaning | None:
     ):
         return None
     padded = (axis for at, axis in enumerate(axes) if any(pads[at :: len(axes)]))
-    return ops.Pad(tuple(axis + (call.x.rank or 0) * (axis < 0) for axis in padded), fills)
+    return ops.Extend(tuple(axis + (call.x.rank or 0) * (axis < 0) for axis in padded), fills)
 
 
 def _slice(call: Call) -> Meaning | None:
@@ -117,7 +117,7 @@ def _slice(call: Call) -> Meaning | None:
     if not (axes and steps and all(steps)):
         return None
     if not (starts and ends):
-        return ops.Crop(axes) if min(steps) > 0 else None
+        return ops.DynamicSlice(axes) if min(steps) > 0 else None
     return ops.Slice(tuple(zip(axes, map(slice, starts, ends, steps), strict=False)))
 
 
@@ -201,8 +201,8 @@ def _resize(call: Call) -> Meaning | None:
     scales, sizes = call.input(1 if old_style else 2), None if old_style else call.input(3)
     factors = scales.constant.load().ravel() if scales and scales.constant else call.get("scales")
     if sizes and call.get("keep_aspect_ratio_policy", "stretch") == "stretch":
-        return ops.Resize(layers.resized_axes(x, axes, sizes=sizes))
-    return ops.Resize(layers.resized_axes(x, axes, factors=None if sizes else factors))
+        return ops.Resample(layers.resized_axes(x, axes, sizes=sizes))
+    return ops.Resample(layers.resized_axes(x, axes, factors=None if sizes else factors))
 
 
 def _fill(call: Call) -> Meaning | None:

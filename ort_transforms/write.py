@@ -113,14 +113,14 @@ class OnnxEditor(Builder):
                 return self.add("Transpose", inputs, perm=list(order))
             case ops.Gather(axis) | ops.Concat(axis):
                 return self.add(type(op).__name__, inputs, axis=axis)
-            case ops.Pad(zeros=True):
+            case ops.Extend(zeros=True):
                 return self._pad(inputs, node)
             case ops.Slice(((axis, slice(start=int(start), stop=stop, step=None)),)):
                 bounds = {"starts": start, "ends": _END if stop is None else stop, "axes": axis}
                 if self._opset < 10:
                     return self.add("Slice", inputs, **{k: [v] for k, v in bounds.items()})
                 return self.add("Slice", [*inputs, *map(self.ints, bounds.values())])
-            case ops.Crop(axes):
+            case ops.DynamicSlice(axes):
                 return self.add("Slice", [*inputs, self.ints(*axes)])
             case ops.Product():
                 return self.add("MatMul", inputs)

@@ -11,7 +11,7 @@ from normplugin.graph.lifting import constant_value, lift_node
 from normplugin.graph.nodes import Graph, Origin, Value
 from normplugin.graph.shapes import settle
 from normplugin.graph.tensors import Array, Constant
-from ov_normplugin.operators import Call, translate
+from ov_normplugin.operators import Operation, translate
 from ov_normplugin.types import to_numpy
 
 
@@ -39,7 +39,7 @@ def _scopes(model: Any, weights: dict[bytes, list[Value]], is_main: bool) -> lis
             inputs[0].pinned = True
             values[node.get_instance_id()] = inputs
         else:
-            meaning = translate(Call(node, kind, inputs))
+            meaning = translate(Operation(node, kind, inputs))
             lift_node(graph, meaning, inputs, outputs, node.get_friendly_name(), node, Origin(kind))
             for body in bodies(node, kind):
                 graphs += _scopes(body, weights, is_main=False)

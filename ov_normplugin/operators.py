@@ -37,7 +37,7 @@ _VARYING = ("RandomUniform", "Multinomial", "ReadValue", "If", "Loop")
 
 
 @dataclass
-class Call:
+class Operation:
     node: Any
     kind: str
     inputs: list[Value]
@@ -62,14 +62,14 @@ class Call:
         return any(self.attributes["pads_begin"]) or any(self.attributes["pads_end"])
 
 
-def translate(call: Call) -> Meaning:
+def translate(call: Operation) -> Meaning:
     meaning = _OPERATIONS[call.kind](call) if call.kind in _OPERATIONS and call.inputs else None
     is_norm = call.kind in ("MVN", "NormalizeL2", "LRN", "GRN", "ReduceL1", "ReduceL2")
     varies, recurs = call.kind in _VARYING, call.kind.startswith(("LSTM", "GRU", "RNN"))
     return meaning or ops.Opaque(varies, layers.UNREAD * is_norm, _framing(call), recurrent=recurs)
 
 
-def _framing(call: Call) -> str:
+def _framing(call: Operation) -> str:
     match call.kind:
         case "Slice" if min(call.ints(3) or [0]) > 0:
             return "crop"
@@ -80,18 +80,18 @@ def _framing(call: Call) -> str:
     return ""
 
 
-def _elementwise(call: Call) -> Meaning | None:
+def _elementwise(call: Operation) -> Meaning | None:
     if len(call.inputs) == 2 and call.text("auto_broadcast") == "pdpd":
         return None
     return ops.Elementwise(ELEMENTWISE[call.kind]), call.inputs
 
 
-def _reduce(call: Call) -> Meaning | None:
+def _reduce(call: Operation) -> Meaning | None:
     axes = call.ints(1)
     return ops.Reduce(REDUCTIONS[call.kind], axes, call.attributes["keep_dims"]) if axes else None
 
 
-def _pool(call: Call) -> Meaning | None:
+def _pool(call: Operation) -> Meaning | None:
     rank = len(call.attributes["kernel"])
     if call.kind == "MaxPool":
         return ops.Pool("max_pool", rank)
@@ -99,15 +99,15 @@ def _pool(call: Call) -> Meaning | None:
     return ops.Pool("average_pool", rank, overhangs and not call.attributes["exclude-pad"])
 
 
-def _pad(call: Call) -> Meaning | None:
+def _pad(call: Operation) -> Meaning | None:
     before, after, fills = call.ints(1), call.ints(2), call.text("pad_mode") == "constant"
     if before is None or after is None or (fills and any(v.number() != 0 for v in call.inputs[3:])):
         return None
     pads = enumerate(zip(before, after, strict=True))
-    return ops.Pad(tuple(axis for axis, pair in pads if any(pair)), fills)
+    return ops.Extend(tuple(axis for axis, pair in pads if any(pair)), fills)
 
 
-def _slice(call: Call) -> Meaning | None:
+def _slice(call: Operation) -> Meaning | None:
     starts, stops, steps = call.ints(1), call.ints(2), call.ints(3)
     if not (steps and all(steps)):
         return None
@@ -117,7 +117,7 @@ def _slice(call: Call) -> Meaning | None:
     if not axes or any(reshapes):
         return None
     if not (starts and stops):
-        return ops.Crop(axes) if min(steps) > 0 else None
+        return ops.DynamicSlice(axes) if min(steps) > 0 else None
     cuts = list(map(slice, starts, stops, steps))
     if call.kind == "Slice":
         return ops.Slice(tuple(zip(axes, cuts, strict=True)))
@@ -130,22 +130,22 @@ def _slice(call: Call) -> Meaning | None:
     )
 
 
-def _gather_nd(call: Call) -> Meaning | None:
+def _gather_nd(call: Operation) -> Meaning | None:
     return None if call.attributes["batch_dims"] else layers.gather_by_coordinates(*call.inputs)
 
 
-def _tile(call: Call) -> Meaning | None:
+def _tile(call: Operation) -> Meaning | None:
     repeats = call.ints(1)
     return ops.Tile(repeats) if repeats and len(repeats) == call.x.rank else None
 
 
-def _gather(call: Call) -> Meaning | None:
+def _gather(call: Operation) -> Meaning | None:
     axis = call.ints(2)
     plain = axis and not call.attributes.get("batch_dims")
     return (ops.Gather(axis[0]), call.inputs[:2]) if axis and plain else None
 
 
-def _squeeze(call: Call) -> Meaning | None:
+def _squeeze(call: Operation) -> Meaning | None:
     how: Any = call.kind.lower()
     axes = call.ints(1)
     if len(call.inputs) == 1:
@@ -157,12 +157,12 @@ def _squeeze(call: Call) -> Meaning | None:
     return ops.Reshape(how, axes)
 
 
-def _convert(call: Call) -> Meaning | None:
+def _convert(call: Operation) -> Meaning | None:
     dtype = to_numpy(call.node.get_output_element_type(0))
     return None if dtype is None else ops.Cast(dtype)
 
 
-def _fake_quantize(call: Call) -> Meaning | None:
+def _fake_quantize(call: Operation) -> Meaning | None:
     bounds = [value.constant.float64() for value in call.inputs[1:] if value.constant]
     fit = all(broadcasts_within(compact(bound), call.x.shape) for bound in bounds)
     if len(bounds) < 4 or not fit or call.text("auto_broadcast") == "pdpd":
@@ -172,7 +172,7 @@ def _fake_quantize(call: Call) -> Meaning | None:
     return ops.FakeQuantize(low, high, new_low, new_high, steps) if (low < high).all() else None
 
 
-def _convolution(call: Call) -> Meaning | None:
+def _convolution(call: Operation) -> Meaning | None:
     filters, grouped = call.inputs[1], call.kind.startswith("Group")
     strides = call.attributes["strides"]
     groups = filters.size(0) or 1 if grouped else 1
@@ -182,12 +182,12 @@ def _convolution(call: Call) -> Meaning | None:
     return op, [call.x, *(value for value in call.inputs[1:] if not value.constant)]
 
 
-def _matmul(call: Call) -> Meaning | None:
+def _matmul(call: Operation) -> Meaning | None:
     left, right = call.inputs
     return layers.matrix_product(left, right, *(call.attributes[f"transpose_{s}"] for s in "ab"))
 
 
-def _mvn(call: Call) -> Meaning | None:
+def _mvn(call: Operation) -> Meaning | None:
     attributes = call.attributes
     axes: Any = call.ints(1) or attributes.get("reduction_axes")
     if len(call.inputs) == 1 and call.x.rank:
@@ -198,13 +198,13 @@ def _mvn(call: Call) -> Meaning | None:
     return ops.Standardize(call.x.axes(axes), attributes["eps"], outside=outside)
 
 
-def _group_norm(call: Call) -> Meaning | None:
+def _group_norm(call: Operation) -> Meaning | None:
     axes = tuple(range(2, call.x.rank)) if call.x.rank else None
     norm = ops.Standardize(axes, call.attributes["epsilon"], groups=call.attributes["num_groups"])
     return ops.NormOperator(norm, ("scale", "bias"), "channel"), call.inputs
 
 
-def _normalize_l2(call: Call) -> Meaning | None:
+def _normalize_l2(call: Operation) -> Meaning | None:
     axes, epsilon = call.ints(1), call.attributes["eps"]
     if not axes:
         return None
@@ -213,7 +213,7 @@ def _normalize_l2(call: Call) -> Meaning | None:
     return ops.LengthNorm(call.x.axes(axes), epsilon)
 
 
-def _local_norm(call: Call) -> Meaning | None:
+def _local_norm(call: Operation) -> Meaning | None:
     """Implementations differ on where a window of even size lies."""
     size, alpha, beta, bias = map(call.attributes.get, ("size", "alpha", "beta", "bias"))
     if call.ints(1) != (1,) or not size or size % 2 == 0:
@@ -221,7 +221,7 @@ def _local_norm(call: Call) -> Meaning | None:
     return ops.LocalNorm(size // 2, size // 2, float(alpha or 0) / size, beta or 0, bias or 0)
 
 
-def _interpolate(call: Call) -> Meaning | None:
+def _interpolate(call: Operation) -> Meaning | None:
     """An axis is resampled unless its scale is one, or its size is asked for as it is."""
     x, version = call.x, call.node.get_type_info().version_id
     if x.rank is None or version == "opset1" or call.pads([]):
@@ -231,47 +231,47 @@ def _interpolate(call: Call) -> Meaning | None:
     last = 3 if version == "opset4" else 2
     listed = call.ints(last) if len(call.inputs) > last else range(x.rank)
     if listed is None:
-        return ops.Resize(tuple(range(x.rank)))
+        return ops.Resample(tuple(range(x.rank)))
     axes, scales = [axis % x.rank for axis in listed], call.inputs[last - 1].constant
     if call.text("shape_calculation_mode") == "sizes":
-        return ops.Resize(layers.resized_axes(x, axes, sizes=call.inputs[1]))
-    return ops.Resize(layers.resized_axes(x, axes, scales.load().ravel() if scales else None))
+        return ops.Resample(layers.resized_axes(x, axes, sizes=call.inputs[1]))
+    return ops.Resample(layers.resized_axes(x, axes, scales.load().ravel() if scales else None))
 
 
-def _split(call: Call) -> Meaning | None:
+def _split(call: Operation) -> Meaning | None:
     return ops.Split(axis[0]) if (axis := call.ints(1)) else None
 
 
-def _blocks(call: Call) -> Meaning | None:
+def _blocks(call: Operation) -> Meaning | None:
     first = call.text("mode") == "blocks_first"
     return ops.Blocks(call.attributes["block_size"], call.kind == "DepthToSpace", first)
 
 
-def _batch_norm(call: Call) -> Meaning | None:
+def _batch_norm(call: Operation) -> Meaning | None:
     inputs = call.inputs
     if call.node.get_type_info().version_id == "opset1":
         inputs = [inputs[2], *inputs[:2], *inputs[3:]]
     return ops.BatchNorm(call.attributes["epsilon"]), inputs
 
 
-def _hard_sigmoid(call: Call) -> Meaning | None:
+def _hard_sigmoid(call: Operation) -> Meaning | None:
     alpha, beta = (value.number() for value in call.inputs[1:])
     return None if alpha is None or beta is None else ops.HardSigmoid(alpha, beta)
 
 
-def _broadcast(call: Call) -> Meaning | None:
+def _broadcast(call: Operation) -> Meaning | None:
     return (
         (ops.Expand(), call.inputs[:2]) if call.text("mode") in ("numpy", "bidirectional") else None
     )
 
 
-def _transpose(call: Call) -> Meaning | None:
+def _transpose(call: Operation) -> Meaning | None:
     order = call.ints(1)
     order = tuple(range(call.x.rank or 0))[::-1] if order == () else order
     return ops.Transpose(order) if order else None
 
 
-_OPERATIONS: dict[str, Callable[[Call], Meaning | None]] = {
+_OPERATIONS: dict[str, Callable[[Operation], Meaning | None]] = {
     **dict.fromkeys(ELEMENTWISE, _elementwise),
     **dict.fromkeys(REDUCTIONS, _reduce),
     **dict.fromkeys(["AvgPool", "MaxPool"], _pool),

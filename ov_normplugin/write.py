@@ -161,7 +161,7 @@ def _operation(op: ops.Op, inputs: list[Any]) -> Any:
             return opset.multiply(x, opset.constant(1, x.get_element_type()))
         case ops.Concat(axis):
             return opset.concat(inputs, axis)
-        case ops.Pad(zeros=True):
+        case ops.Extend(zeros=True):
             return opset.pad(*inputs, "constant")
         case ops.Slice(((axis, slice(start=int(start), stop=stop, step=None)),)):
             bounds = start, _END if stop is None else stop, 1, axis
@@ -174,7 +174,7 @@ def _operation(op: ops.Op, inputs: list[Any]) -> Any:
             return opset.reshape(*inputs, special_zero=True)
         case ops.ShapeOf(0, None):
             return opset.shape_of(x)
-        case ops.Crop(axes):
+        case ops.DynamicSlice(axes):
             return opset.slice(*inputs, _ints([1] * len(axes)), _ints(axes))
         case ops.Range():
             return opset.range(*inputs, "i64")

@@ -99,7 +99,7 @@ def _local(x: Term, norm: ops.LocalNorm) -> Term:
         return _local(x.reshape(0, 0, -1), norm).reshape_like(x)
     amounts = np.zeros((2, rank), I64)
     amounts[:, 1] = norm.before, norm.after
-    padded = x.apply(ops.Pad((1,), zeros=True), *(constant(a, I64) for a in amounts))
+    padded = x.apply(ops.Extend((1,), zeros=True), *(constant(a, I64) for a in amounts))
     squares, reach = padded * padded, norm.before + norm.after
     cuts = (slice(start, start - reach or None) for start in range(reach + 1))
     copies = [squares.apply(ops.Slice(((1, cut),))) for cut in cuts]

@@ -103,7 +103,7 @@ def infer_shape(op: ops.Op, inputs: Sequence[Value], output: int = 0) -> Partial
             return [shape[axis] for axis in order]
         case ops.Pool(_, pooled):
             return [*shape[:-pooled], *[None] * pooled]
-        case ops.Pad(axes) | ops.Resize(axes):
+        case ops.Extend(axes) | ops.Resample(axes):
             return [None if at in axes else size for at, size in enumerate(shape)]
         case ops.Concat(axis) if rank:
             sizes = [value.size(axis) for value in inputs]
@@ -116,7 +116,7 @@ def infer_shape(op: ops.Op, inputs: Sequence[Value], output: int = 0) -> Partial
             return [
                 _cut(size, cut_at[at]) if at in cut_at else size for at, size in enumerate(shape)
             ]
-        case ops.Crop(axes):
+        case ops.DynamicSlice(axes):
             return [None if {at, at - rank} & {*axes} else size for at, size in enumerate(shape)]
         case ops.Tile(repeats) if len(repeats) == rank:
             return [_product(pair) for pair in zip(shape, repeats, strict=True)]

@@ -163,15 +163,15 @@ class Walk:
                 return self._to(y, flipped=self.flipped ^ {self.axes[axis]})
             case ops.Gather(axis) if self.axes and _counts_down(node.inputs[1]):
                 return self._past("a channel swap", y, flipped=self.flipped ^ {self.axes[axis]})
-            case ops.Resize():
+            case ops.Resample():
                 return self._past(_RESIZING, y, rounds=self.rounds or not is_float(y.dtype))
             case ops.Slice(cuts) if all((cut.step or 1) > 0 for _, cut in cuts):
                 return self._cut(y, [axis for axis, _ in cuts if y.size(axis) != x.size(axis)])
-            case ops.Crop() | ops.Opaque(framing="crop"):
+            case ops.DynamicSlice() | ops.Opaque(framing="crop"):
                 return self._past(CROP, y)
-            case ops.Pad(zeros=False):
+            case ops.Extend(zeros=False):
                 return self._past(_PADDING, y)
-            case ops.Pad() | ops.Opaque(framing="pad"):
+            case ops.Extend() | ops.Opaque(framing="pad"):
                 return self._padded(node)
         return None
 

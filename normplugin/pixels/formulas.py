@@ -153,7 +153,7 @@ class Tensor:
     def cut(self, spans: dict[int, tuple[Values, Values]]) -> Tensor:
         """``spans`` holds a start and a stop by axis."""
         bounds = map(self.sheet.vector, zip(*spans.values(), strict=True))
-        return self.then(ops.Crop(tuple(spans)), *bounds)
+        return self.then(ops.DynamicSlice(tuple(spans)), *bounds)
 
 
 def arange(count: Values) -> Values:

@@ -34,7 +34,7 @@ Axes: TypeAlias = frozenset[int]
 
 
 @dataclass(frozen=True)
-class Tensor(Atom):
+class Variable(Atom):
     """x itself."""
 
 
@@ -83,7 +83,7 @@ def sole_atom(term: Monomial) -> Atom | None:
     return next((atom for atom, power in term if power == 1), None) if len(term) == 1 else None
 
 
-X = Tensor()
+X = Variable()
 ONE = monomial()
 LINEAR = monomial(X)
 SQUARE = monomial((X, 2))

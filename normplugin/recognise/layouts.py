@@ -21,7 +21,7 @@ Layout: TypeAlias = tuple[tuple[int, ...], ...]
 MEMBER = 1000
 
 
-class Split(Exception):
+class Grouping(Exception):
     """A Reshape cuts an axis into groups: start again, knowing that."""
 
     def __init__(self, axis: int, groups: int) -> None:
@@ -29,7 +29,7 @@ class Split(Exception):
 
 
 class Layouts:
-    def __init__(self, shape: Shape, split: Split | None) -> None:
+    def __init__(self, shape: Shape, split: Grouping | None) -> None:
         self.shape, self.split = shape, split
         self.sizes: dict[int, Dim] = dict(enumerate(shape))
         whole: list[tuple[int, ...]] = [() if n == 1 else (at,) for at, n in enumerate(shape)]
@@ -144,7 +144,7 @@ class Layouts:
             own = self.sizes[label]
             if isinstance(own, str):
                 if not (known or self.split or last) and from_front and label == 1:
-                    raise Split(label, size)
+                    raise Grouping(label, size)
                 return None
             before = math.prod(known)
             known.append(own)
@@ -154,7 +154,7 @@ class Layouts:
                 part = size // before
                 if self.split or size % before or not part or own % part:
                     raise Unsupported
-                raise Split(label, part if from_front else own // part)
+                raise Grouping(label, part if from_front else own // part)
         raise Unsupported
 
 

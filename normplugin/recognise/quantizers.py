@@ -10,7 +10,7 @@ from normplugin.graph.patch import Naming
 from normplugin.graph.quantized import QuantizedWeights
 from normplugin.graph.quantizers import dequantizer, is_levels, rounding_to_levels
 
-_MOVES = (ops.Transpose, ops.Reshape, ops.Gather, ops.Slice, ops.Pad, ops.Identity)
+_MOVES = (ops.Transpose, ops.Reshape, ops.Gather, ops.Slice, ops.Extend, ops.Identity)
 _REACH = 8
 
 

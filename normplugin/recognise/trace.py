@@ -22,7 +22,7 @@ from normplugin.recognise.algebra import (
     close,
     monomial,
 )
-from normplugin.recognise.layouts import Layout, Layouts, Split, flat
+from normplugin.recognise.layouts import Grouping, Layout, Layouts, flat
 
 _ALGEBRAIC = (
     ops.Elementwise,
@@ -70,10 +70,10 @@ class Trace:
         self.x, self.seed = x, seed
         try:
             self._start(None)
-        except Split as split:
+        except Grouping as split:
             self._start(split)
 
-    def _start(self, split: Split | None) -> None:
+    def _start(self, split: Grouping | None) -> None:
         shape = self.x.shape
         # Without a rank, [N, groups, -1] still says which axis is cut: let "..." be the rest.
         if shape is None:
@@ -96,7 +96,7 @@ class Trace:
         for value in queue:
             try:
                 expression = self._try(value)
-            except Split:
+            except Grouping:
                 continue
             if expression is None:
                 continue

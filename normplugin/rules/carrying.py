@@ -16,7 +16,7 @@ from normplugin.graph.nodes import Node, Value
 from normplugin.graph.shapes import same_shape
 from normplugin.graph.tensors import SMALL, Array, Shape, compact, count, varying_axes
 
-PICKS = (ops.Slice, ops.Crop, ops.Split, ops.Gather, ops.Tile)
+PICKS = (ops.Slice, ops.DynamicSlice, ops.Split, ops.Gather, ops.Tile)
 _MAX_ELEMENTS = 1 << 22
 
 
@@ -79,7 +79,7 @@ def spans(axis: int, parts: Sequence[Value]) -> tuple[int, list[slice]] | None:
 def _mixed_axes(op: ops.Op, rank: int) -> set[int]:
     """The axes along which an op combines or adds values, counted from the end."""
     match op:
-        case ops.Reduce(_, axes) | ops.Pad(axes) | ops.Resize(axes):
+        case ops.Reduce(_, axes) | ops.Extend(axes) | ops.Resample(axes):
             return {axis % rank - rank for axis in axes}
         case ops.Pool(_, pooled):
             return set(range(-pooled, 0))
@@ -95,7 +95,7 @@ def _picks(node: Node[Any], output: int, rank: int) -> dict[int, Array | None]:
                 size = x.size(axis) or 0
                 is_sure = 0 < size <= SMALL and ops.Slice.is_sure(cut, size)
                 picks[axis] = np.arange(size)[cut] if is_sure else None
-        case ops.Crop(axes):
+        case ops.DynamicSlice(axes):
             picks = dict.fromkeys(axes)
         case ops.Tile(repeats):
             for axis, times in enumerate(repeats):

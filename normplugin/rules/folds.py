@@ -17,7 +17,7 @@ from normplugin.graph.tensors import DType
 from normplugin.graph.terms import Term
 from normplugin.rules import movement, refusals
 from normplugin.rules.refusals import IMPRECISE, NO_LAYER, NOT_CHANNELS, WIDENS
-from normplugin.rules.walking import REACH, WIDTH, Move, Plan, downstream, upstream, walk
+from normplugin.rules.walking import REACH, WIDTH, Move, Route, downstream, upstream, walk
 
 _QUANTIZERS = (ops.Quantize, ops.Dequantize, ops.FakeQuantize)
 
@@ -33,7 +33,7 @@ def drop_identity(node: Node[Affine]) -> Fold | Refusal | None:
     if node.op.scales or node.op.shifts or not node.op.keeps(x.shape):
         return None
     if not (y.pinned and (not x.sole_reader or _may_be_an_input(x))):
-        return without(node, Plan(), "removed, as it changes nothing")
+        return without(node, Route(), "removed, as it changes nothing")
     if node.dirty:
         return Fold(Patch({node: ops.Identity()}), "reduced to a copy")
     return Refusal("it makes the copy that an output needs")
@@ -75,7 +75,7 @@ def fold_backward(node: Node[Affine]) -> Fold | Refusal | None:
     if not (affine.scales or affine.shifts):
         return None
     whole = _plan_backward(affine, node.input)
-    if isinstance(whole, Plan):
+    if isinstance(whole, Route):
         return without(node, whole, f"folded into the {_target(whole)} before it", renames=True)
     if not (affine.scales and affine.shifts):
         return whole
@@ -119,15 +119,15 @@ def join_branches(node: Node[ops.Concat]) -> Fold | None:
     return Fold(Patch(values={node.output: joined}), "joined after their Concat")
 
 
-def plan_forward(affine: Affine, x: Value, y: Value) -> Plan | Refusal:
+def plan_forward(affine: Affine, x: Value, y: Value) -> Route | Refusal:
     """The edits by which those that read ``y``, which is ``affine`` of ``x``, can read ``x``."""
     if not affine.keeps(x.shape):
         return WIDENS
     plan = walk(y, affine.compact(), downstream, _push)
-    return IMPRECISE if isinstance(plan, Plan) and cancels(affine.shift, y.dtype) else plan
+    return IMPRECISE if isinstance(plan, Route) and cancels(affine.shift, y.dtype) else plan
 
 
-def without(node: Node[Any], plan: Plan, summary: str, renames: bool = False) -> Fold:
+def without(node: Node[Any], plan: Route, summary: str, renames: bool = False) -> Fold:
     values = {node.output: node.input}
     return Fold(Patch(plan.ops, values=values, alters=plan.crossed, renames=renames), summary)
 
@@ -161,10 +161,10 @@ def _scales_tokens(node: Node[Affine]) -> bool:
 
 def _forward_as_far_as_possible(
     affine: Affine, x: Value, y: Value
-) -> tuple[Plan, Affine | None] | Refusal:
+) -> tuple[Route, Affine | None] | Refusal:
     """The plan, and the shift that stays behind if only the scale can move."""
     whole = plan_forward(affine, x, y)
-    if isinstance(whole, Plan):
+    if isinstance(whole, Route):
         return whole, None
     affine = affine.compact()
     if whole in (WIDENS, IMPRECISE) or not (affine.scales and affine.shifts and affine.scale.all()):
@@ -175,13 +175,13 @@ def _forward_as_far_as_possible(
     return plan, Affine(shift=np.asarray(affine.shift / affine.scale)).compact()
 
 
-def _plan_backward(affine: Affine, x: Value) -> Plan | Refusal:
+def _plan_backward(affine: Affine, x: Value) -> Route | Refusal:
     if x.sole_reader:
         return walk(x, affine, upstream, _pull)
     return _shared(x)
 
 
-def _leaving(node: Node[Affine], rest: Affine, plan: Plan, summary: str) -> Fold:
+def _leaving(node: Node[Affine], rest: Affine, plan: Route, summary: str) -> Fold:
     return Fold(Patch({**plan.ops, node: rest}, alters=plan.crossed), summary)
 
 
@@ -276,7 +276,7 @@ def _not_constant(layer: Node[Any]) -> Refusal:
 
 def _blocked_by(node: Node[Any], affine: Affine) -> Refusal:
     match node.op:
-        case ops.Pad(zeros=True) | ops.Pool(border=True) if affine.shifts:
+        case ops.Extend(zeros=True) | ops.Pool(border=True) if affine.shifts:
             return Refusal("a shift cannot cross zero padding")
         case ops.Pool("max_pool") | ops.Reduce("max") if (affine.scale < 0).any():
             return Refusal("a negative scale cannot cross max pooling")
@@ -297,7 +297,7 @@ def _may_be_an_input(x: Value) -> bool:
     return not (x.producer or ((x.is_input or x.fixed) and is_computed))
 
 
-def _target(plan: Plan) -> str:
+def _target(plan: Route) -> str:
     if all(isinstance(op, ops.Linear) for op in plan.ops.values()):
         return "layer"
     is_norm = any(isinstance(op, ops.Norm) for op in plan.ops.values())

@@ -17,8 +17,8 @@ from normplugin.graph.tensors import Array, along, varying_axes
 from normplugin.rules.carrying import PICKS, backward, forward, spans
 
 VIEWS = (ops.Reshape, ops.Transpose, ops.Identity, ops.Flip)
-PASSAGES = (*VIEWS, *PICKS, ops.Concat, ops.Blocks, ops.Expand, ops.Pad)
-PASSAGES_AND_POOLS = (*PASSAGES, ops.Resize, ops.Pool, ops.Reduce)
+PASSAGES = (*VIEWS, *PICKS, ops.Concat, ops.Blocks, ops.Expand, ops.Extend)
+PASSAGES_AND_POOLS = (*PASSAGES, ops.Resample, ops.Pool, ops.Reduce)
 
 
 def before(node: Node[Any], affine: Affine, output: int = 0) -> list[Affine] | None:
@@ -86,7 +86,7 @@ def _commutes(node: Node[Any], affine: Affine) -> bool:
     if node.has_extra_outputs and not isinstance(node.op, ops.Split):
         return False
     match node.op:
-        case ops.Pad(zeros=True) | ops.Pool("average_pool", border=True) | ops.Reduce("sum"):
+        case ops.Extend(zeros=True) | ops.Pool("average_pool", border=True) | ops.Reduce("sum"):
             return not affine.shifts
         case ops.Gather() if not node.inputs[1].constant:
             return not affine.shifts  # An index out of range may give zero.

@@ -14,7 +14,7 @@ from normplugin.graph.tensors import Array, along, compact, varying_axes
 from normplugin.graph.weights import Weights
 from normplugin.rules import carrying, movement
 from normplugin.rules.folds import Fold, as_layer, without
-from normplugin.rules.walking import Move, Plan, downstream, upstream, walk
+from normplugin.rules.walking import Move, Route, downstream, upstream, walk
 
 _NO_LAYER = Refusal("no ungrouped layer alone reads or gives the swapped channels")
 
@@ -29,10 +29,10 @@ class Shuffle(NamedTuple):
 def fold_flip(node: Node[ops.Flip]) -> Fold | Refusal | None:
     """Swapping channels before or after a layer is swapping its weights."""
     shuffle = Shuffle(node.op.axis, np.arange(node.op.size)[::-1])
-    if isinstance(plan := walk(node.output, shuffle, downstream, _push), Plan):
+    if isinstance(plan := walk(node.output, shuffle, downstream, _push), Route):
         return without(node, plan, "folded into the layer after it")
     if node.input.sole_reader and isinstance(
-        plan := walk(node.input, shuffle, upstream, _pull), Plan
+        plan := walk(node.input, shuffle, upstream, _pull), Route
     ):
         return without(node, plan, "folded into the layer before it", renames=True)
     return _NO_LAYER if node.dirty else None

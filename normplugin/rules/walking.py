@@ -20,7 +20,7 @@ MapT = TypeVar("MapT")
 
 
 @dataclass
-class Plan:
+class Route:
     """The new ops that a fold needs, and the values whose contents change on the way."""
 
     ops: dict[Node[Any], ops.Op] = field(default_factory=dict)
@@ -48,8 +48,8 @@ def downstream(value: Value) -> Iterable[Node[Any]]:
     return () if value.pinned else value.readers
 
 
-def walk(start: Value, cargo: MapT, direction: Direction, meet: Meeting[MapT]) -> Plan | Refusal:
-    plan, pending = Plan(), [(start, cargo, REACH)]
+def walk(start: Value, cargo: MapT, direction: Direction, meet: Meeting[MapT]) -> Route | Refusal:
+    plan, pending = Route(), [(start, cargo, REACH)]
     while pending:
         value, cargo, reach = pending.pop()
         nodes = direction(value)

@@ -1,100 +1,49 @@
 """The operations that the core understands. Ops are immutable; constants in them are float64."""
 
-from normplugin.graph.ops.arithmetic import (
-    Activation,
-    Cast,
-    Clip,
-    Elementwise,
-    HardSigmoid,
-    Pool,
-    Range,
-    Reduce,
-    ShapeOf,
-)
-from normplugin.graph.ops.base import Op, Opaque, Sealed
-from normplugin.graph.ops.linear import Affine, BatchNorm, Linear, Product
-from normplugin.graph.ops.moves import (
-    Blocks,
-    Concat,
-    Crop,
-    Expand,
-    Flip,
-    Gather,
-    Identity,
-    Pad,
-    Reshape,
-    Resize,
-    Slice,
-    Split,
-    Tile,
-    Transpose,
-)
-from normplugin.graph.ops.norms import (
-    LengthNorm,
-    LocalNorm,
-    Norm,
-    NormOperator,
-    ResponseNorm,
-    Standardize,
-)
-from normplugin.graph.ops.quantizers import Dequantize, FakeQuantize, Quantize
-from normplugin.graph.ops.written import (
-    BareOperator,
-    Custom,
-    Depthwise,
-    GroupOperator,
-    InstanceOperator,
-    LayerOperator,
-    LengthOperator,
-    Written,
-)
-
-__all__ = [
-    "Activation",
-    "Affine",
-    "BareOperator",
-    "BatchNorm",
-    "Blocks",
-    "Cast",
-    "Clip",
-    "Concat",
-    "Crop",
-    "Custom",
-    "Depthwise",
-    "Dequantize",
-    "Elementwise",
-    "Expand",
-    "FakeQuantize",
-    "Flip",
-    "Gather",
-    "GroupOperator",
-    "HardSigmoid",
-    "Identity",
-    "InstanceOperator",
-    "LayerOperator",
-    "LengthNorm",
-    "LengthOperator",
-    "Linear",
-    "LocalNorm",
-    "Norm",
-    "NormOperator",
-    "Op",
-    "Opaque",
-    "Pad",
-    "Pool",
-    "Product",
-    "Quantize",
-    "Range",
-    "Reduce",
-    "Reshape",
-    "Resize",
-    "ResponseNorm",
-    "Sealed",
-    "ShapeOf",
-    "Slice",
-    "Split",
-    "Standardize",
-    "Tile",
-    "Transpose",
-    "Written",
-]
+from normplugin.graph.ops.arithmetic import Activation as Activation
+from normplugin.graph.ops.arithmetic import Cast as Cast
+from normplugin.graph.ops.arithmetic import Clip as Clip
+from normplugin.graph.ops.arithmetic import Elementwise as Elementwise
+from normplugin.graph.ops.arithmetic import HardSigmoid as HardSigmoid
+from normplugin.graph.ops.arithmetic import Pool as Pool
+from normplugin.graph.ops.arithmetic import Range as Range
+from normplugin.graph.ops.arithmetic import Reduce as Reduce
+from normplugin.graph.ops.arithmetic import ShapeOf as ShapeOf
+from normplugin.graph.ops.base import Op as Op
+from normplugin.graph.ops.base import Opaque as Opaque
+from normplugin.graph.ops.base import Sealed as Sealed
+from normplugin.graph.ops.linear import Affine as Affine
+from normplugin.graph.ops.linear import BatchNorm as BatchNorm
+from normplugin.graph.ops.linear import Linear as Linear
+from normplugin.graph.ops.linear import Product as Product
+from normplugin.graph.ops.moves import Blocks as Blocks
+from normplugin.graph.ops.moves import Concat as Concat
+from normplugin.graph.ops.moves import DynamicSlice as DynamicSlice
+from normplugin.graph.ops.moves import Expand as Expand
+from normplugin.graph.ops.moves import Extend as Extend
+from normplugin.graph.ops.moves import Flip as Flip
+from normplugin.graph.ops.moves import Gather as Gather
+from normplugin.graph.ops.moves import Identity as Identity
+from normplugin.graph.ops.moves import Resample as Resample
+from normplugin.graph.ops.moves import Reshape as Reshape
+from normplugin.graph.ops.moves import Slice as Slice
+from normplugin.graph.ops.moves import Split as Split
+from normplugin.graph.ops.moves import Tile as Tile
+from normplugin.graph.ops.moves import Transpose as Transpose
+from normplugin.graph.ops.norms import LengthNorm as LengthNorm
+from normplugin.graph.ops.norms import LocalNorm as LocalNorm
+from normplugin.graph.ops.norms import Norm as Norm
+from normplugin.graph.ops.norms import NormOperator as NormOperator
+from normplugin.graph.ops.norms import ResponseNorm as ResponseNorm
+from normplugin.graph.ops.norms import Standardize as Standardize
+from normplugin.graph.ops.quantizers import Dequantize as Dequantize
+from normplugin.graph.ops.quantizers import FakeQuantize as FakeQuantize
+from normplugin.graph.ops.quantizers import Quantize as Quantize
+from normplugin.graph.ops.written import BareOperator as BareOperator
+from normplugin.graph.ops.written import Custom as Custom
+from normplugin.graph.ops.written import Depthwise as Depthwise
+from normplugin.graph.ops.written import GroupOperator as GroupOperator
+from normplugin.graph.ops.written import InstanceOperator as InstanceOperator
+from normplugin.graph.ops.written import LayerOperator as LayerOperator
+from normplugin.graph.ops.written import LengthOperator as LengthOperator
+from normplugin.graph.ops.written import Written as Written

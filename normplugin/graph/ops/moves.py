@@ -43,7 +43,7 @@ class Concat(Op):
 
 
 @dataclass(frozen=True)
-class Pad(Op):
+class Extend(Op):
     """Padding of ``axes``: with zeros, or with copies of the tensor's own values."""
 
     axes: tuple[int, ...]
@@ -73,7 +73,7 @@ class Slice(Op):
 
 
 @dataclass(frozen=True)
-class Crop(Op):
+class DynamicSlice(Op):
     """A Slice of ``axes`` whose bounds are computed at run time."""
 
     axes: tuple[int, ...]
@@ -110,7 +110,7 @@ class Blocks(Op):
 
 
 @dataclass(frozen=True)
-class Resize(Op):
+class Resample(Op):
     """Resamples ``axes`` with weights that sum to one."""
 
     axes: tuple[int, ...]
