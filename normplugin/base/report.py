@@ -61,14 +61,11 @@ class Report:
         return "\n".join(lines + section("Left alone", self.refusals))
 
     def brief(self, reasons: bool) -> str:
-        """Without details, with the changes as counts, and without ``reasons`` the refusals too."""
+        """Without details, with the changes as counts, and with refusals only for ``reasons``."""
         notes = (note for note in self.notes if not isinstance(note, Detail))
         lines = [f"Written for {self.runtime}.", *map(printable, notes)]
         changed = f"Changed: {_counts(self.changes)}." if self.changes else "No rewrite applies."
-        if reasons or not self.refusals:
-            return "\n".join([*lines, changed, *section("Left alone", self.refusals)])
-        left = f"Left alone: {_counts(self.refusals)}; --verbose says why."
-        return "\n".join([*lines, f"{changed} {left}"])
+        return "\n".join([*lines, changed, *section("Left alone", self.refusals * reasons)])
 
 
 def _counts(entries: list[Entry]) -> str:

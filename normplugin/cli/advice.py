@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import shlex
-from pathlib import Path
+import subprocess
+import sys
+from pathlib import Path, PurePath
 from typing import Any
 
 from normplugin.adapter.document import Document
 from normplugin.base.report import Report, printable
+from normplugin.cli.flags import Shapes
 
 
 def likely_gain(document: Document[Any], report: Report) -> str:
@@ -26,7 +29,17 @@ def likely_gain(document: Document[Any], report: Report) -> str:
 
 
 def next_command(purpose: str, *words: object) -> str:
-    return printable(f"Next, {purpose}: {shlex.join(['normplugin', *map(str, words)])}")
+    # Windows' shells agree on double quotes alone, and all of them take forward slashes.
+    join = subprocess.list2cmdline if sys.platform == "win32" else shlex.join
+    texts = [word.as_posix() if isinstance(word, PurePath) else str(word) for word in words]
+    return printable(f"Next, {purpose}: normplugin {join(texts)}")
+
+
+def next_bench(what: str, original: Path, rewritten: Path, shapes: Shapes) -> str:
+    words: list[object] = ["bench", original, rewritten]
+    for name, sizes in shapes.items():
+        words += ["--shape", f"{name}=" * bool(name) + ",".join(map(str, sizes))]
+    return next_command(f"to measure {what}", *words)
 
 
 def beside(model: Path, suffix: str, ending: str) -> Path:

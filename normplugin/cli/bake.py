@@ -11,9 +11,10 @@ from typer import Option
 from normplugin import configs, readers, verbs
 from normplugin.base.errors import NormpluginError, check_choice
 from normplugin.cli import flags, neighbours, numbers
-from normplugin.cli.common import Model, Output, Shape, Verify, app, examples
+from normplugin.cli.common import Native, app, examples
+from normplugin.cli.job import Job
 from normplugin.cli.resizing import ResizeFlags, of_config
-from normplugin.cli.writing import Native, budget, finish, in_folder, open_for, writes
+from normplugin.cli.writing import writes
 from normplugin.inputs.normalization import DTYPES, PRESET_NAMES, InputFormat
 from normplugin.pixels.colours import FORMATS, MATRICES
 from normplugin.pixels.filters import FILTERS
@@ -35,8 +36,7 @@ Text = str | None
 )
 @writes
 def bake(
-    model: Model,
-    output: Output,
+    job: Job,
     preset: Annotated[Text, Option(help=f"One of {', '.join(PRESET_NAMES)}.")] = None,
     config: Annotated[
         Path | None, Option(help="A preprocessing config, a model's folder, or hf://OWNER/NAME.")
@@ -103,8 +103,6 @@ def bake(
         bool, Option("--portable", help="Use only operators that GPUs and other runtimes have.")
     ] = False,
     native: Native = False,
-    shape: Shape = None,
-    verify: Verify = True,
 ) -> None:
     """Put preprocessing into the model, and optimize. With --resize, --shape fixes the frame."""
     config = config and suiting.original(readers.fetched(config))
@@ -120,10 +118,8 @@ def bake(
         raise NormpluginError("give just one of --preset, --config, --mean/--std and --mean_values")
     if out_preset is not None and (out_mean or out_std):
         raise NormpluginError("give --out-preset or --out-mean and --out-std, not both")
-    fed, wanted = (
-        InputFormat(dtype, layout, color, yuv),
-        InputFormat(out_dtype, out_layout, out_color),
-    )
+    fed = InputFormat(dtype, layout, color, yuv)
+    wanted = InputFormat(out_dtype, out_layout, out_color)
     sizing = ResizeFlags(resize, filter, size, pad_value, crop_from, align, stride)
     after = numbers.typed("--out-", mean=out_mean, std=out_std, rescale=out_rescale, clip=out_clip)
     sources = preset is not None or config or own or uses_optimizer
@@ -135,7 +131,8 @@ def bake(
         flag = "--out-name" if out_name and not at_output else "--input"
         raise NormpluginError(f"{flag} names a port, but no flag says what to do there; add one")
     found = configs.load_by_input(config) if config else numbers.preset(preset)
-    geometry, document = sizing.geometry(config), open_for(model, output, native)
+    known = of_config(config)
+    geometry, document = sizing.geometry(config, known), job.open(native)
     if uses_optimizer:
         inputs = list(document.lift()[0].inputs)
         for chosen in name or ():
@@ -151,8 +148,8 @@ def bake(
         channel_axis,
         reverse,
         geometry=geometry,
-        shapes=flags.parse_shapes(shape or ()),
-        owed=of_config(config) if config and not resize else None,
+        shapes=job.shapes,
+        owed=None if resize else known,
         portable=portable,
     )
     if at_output:
@@ -163,8 +160,8 @@ def bake(
     if geometry:
         from normplugin.verify.trial import check_size
 
-        check_size(document, lambda: open_for(model, output), budget())
-    beside = neighbours.of(document.record.inputs, model, output, config, in_folder(), write_config)
-    report.notes += [*notes, *sizing.overruled(config), *beside.warnings]
-    finish(document, report, output, verify, shape, reasons=False)
+        check_size(document, job.open, job.budget)
+    beside = neighbours.of(document.record.inputs, job, config, write_config)
+    report.notes += [*notes, *sizing.overruled(known), *beside.warnings]
+    job.finish(document, report, reasons=False)
     beside.write()

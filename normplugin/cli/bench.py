@@ -30,12 +30,12 @@ def bench(
         raise NormpluginError(f"--seconds must be a positive number, not {seconds:g}")
     chosen = like_runtime(runtime)
 
-    def race(first: Path, second: Path, shape: list[str] | None) -> None:
+    def race(first: Path, second: Path, shapes: flags.Shapes) -> None:
         # An IR file is compared with its ONNX original on OpenVINO, which reads both.
         is_onnx = first.suffix.lower() == second.suffix.lower() == ".onnx"
         like = chosen or (None if is_onnx else like_runtime("openvino"))
         documents = load(first, like), load(second, like)
-        result = measuring.bench(*documents, flags.parse_shapes(shape or ()), seconds)
+        result = measuring.bench(*documents, shapes, seconds)
         before, after = result.timings.values()
         facts = {
             "runtime": documents[1].runtime,
@@ -56,7 +56,7 @@ def bench(
         if len({any(one.frames for one in each.record.inputs.values()) for each in documents}) > 1:
             typer.echo("Only one model resizes. The other is timed on input that is ready.")
 
-    folders.on_pairs(original, rewritten, shape, race, _gain)
+    folders.on_pairs(original, rewritten, flags.parse_shapes(shape), race, _gain)
 
 
 def _gain(facts: dict[str, Any]) -> str:

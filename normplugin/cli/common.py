@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from normplugin.base.budget import TIMEOUT
-from normplugin.base.errors import NormpluginError
+from normplugin.base.errors import NormpluginError, check_choice
 from normplugin.cli.options import App
 
 if TYPE_CHECKING:
@@ -30,13 +30,6 @@ def examples(*lines: str) -> str:
 Model = Annotated[
     Path, typer.Argument(help="An .onnx or .xml file, or a folder of them.", show_default=False)
 ]
-Output = Annotated[
-    Path,
-    typer.Option(
-        "--output", "-o", help="An .onnx file for ONNX Runtime, .xml for OpenVINO, or a folder."
-    ),
-]
-Verify = Annotated[bool, typer.Option(help="Run both models, and write only if they agree.")]
 Shape = Annotated[
     list[str] | None,
     typer.Option(metavar="[NAME=]1,3,224,224", help="Sizes for a dynamic input; may be repeated."),
@@ -58,6 +51,9 @@ Memory = Annotated[
     typer.Option(metavar="GB", help="For verification; by default 4, and more for large models."),
 ]
 Opset = Annotated[int | None, typer.Option(help="Also move an ONNX model to this opset.")]
+Native = Annotated[
+    bool, typer.Option("--native", help="Use our own operators; see 'normplugin library'.")
+]
 Freeze = Annotated[
     bool,
     typer.Option("--freeze-weights", help="Take weights that are listed as inputs as constants."),
@@ -71,8 +67,7 @@ _READ_AS = dict.fromkeys((".tflite", ".pb", ".pdmodel"), _EXTENSIONS["openvino"]
 
 
 def like_runtime(runtime: str | None) -> Path | None:
-    if runtime is not None and runtime not in _EXTENSIONS:
-        raise NormpluginError(f"unknown runtime {runtime!r}; use one of: {', '.join(_EXTENSIONS)}")
+    check_choice("runtime", runtime, _EXTENSIONS)
     return _EXTENSIONS.get(runtime or "")
 
 

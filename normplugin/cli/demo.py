@@ -34,16 +34,18 @@ Stage = tuple[Array, Array, Array, Array, Array]
 @app.command()
 def demo() -> None:
     """Bake and optimize a small generated network for both runtimes, check it and time it."""
-    raise typer.Exit(0 if _run(typer.echo) else 1)
+    raise typer.Exit(0 if _run() else 1)
 
 
-def _run(say: Callable[[str], object]) -> bool:
+def _run() -> bool:
     rng, imagenet = np.random.default_rng(0), Normalization.preset("imagenet")
     stages = [_stage(rng, *widths) for widths in pairwise(_WIDTHS)]
     frame = rng.integers(0, 256, (1, _SIZE, _SIZE, 3), np.uint8)
     expected = _reference(_preprocess(frame, imagenet, np.float64), stages).astype(np.float32)
     order = verbs.BakeOrder(imagenet, InputFormat("u8", "nhwc", "bgr"))
-    say("Three stages of Conv, BatchNorm and hard-swish, with random weights, on BGR frames.")
+    typer.echo(
+        "Three stages of Conv, BatchNorm and hard-swish, with random weights, on BGR frames."
+    )
     results: dict[str, dict[str, object]] = {}
     with tempfile.TemporaryDirectory() as folder:
         source = Path(folder, "demo.onnx")
@@ -57,21 +59,21 @@ def _run(say: Callable[[str], object]) -> bool:
             except UnusablePackage as problem:
                 if name == "demo.xml" and not results:
                     raise
-                say(f"\nLeft out {name}: {problem}")
+                typer.echo(f"\nLeft out {name}: {problem}")
                 continue
-            say(f"\n{verbs.bake(baked, order)}")
+            typer.echo(f"\n{verbs.bake(baked, order)}")
             (output,) = baked.runner()({"image": frame}).values()
             error = difference(expected, output)
             matches = error <= TOLERANCES["f32"]
-            say(
+            typer.echo(
                 f"{'Matches' if matches else 'DIFFERS FROM'} the NumPy reference: error {error:.1e}"
             )
             before = partial(_loaded, original, lambda: _preprocess(frame, imagenet, np.float32))
             result = race(
                 {"before": before, "after": partial(_loaded, baked, lambda: frame)}, 3, 0.1
             )
-            say(f"NumPy preprocessing and the original: {result.timings['before']}")
-            say(f"The baked model on raw frames:        {result.timings['after']}")
+            typer.echo(f"NumPy preprocessing and the original: {result.timings['before']}")
+            typer.echo(f"The baked model on raw frames:        {result.timings['after']}")
             results[baked.runtime] = {
                 "matches": matches,
                 "difference": error if np.isfinite(error) else None,
@@ -95,9 +97,8 @@ def _stage(rng: np.random.Generator, inputs: int, outputs: int) -> Stage:
 
 def _preprocess(frame: Array, numbers: Normalization, dtype: type) -> Array:
     plain = numbers.in_input_units()
-    rgb = (frame[..., ::-1].astype(dtype) - np.array(plain.mean, dtype)) / np.array(
-        plain.std, dtype
-    )
+    mean, std = np.array([plain.mean, plain.std], dtype)
+    rgb = (frame[..., ::-1].astype(dtype) - mean) / std
     return np.ascontiguousarray(rgb.transpose(0, 3, 1, 2))
 
 

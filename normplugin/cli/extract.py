@@ -9,11 +9,10 @@ import typer
 from typer import Option
 
 from normplugin import settings, verbs
-from normplugin.base.errors import check_choice
-from normplugin.cli import flags
-from normplugin.cli.common import Model, Output, Shape, Verify, app, examples
+from normplugin.cli.common import app, examples
+from normplugin.cli.job import Job
 from normplugin.cli.scripting import tell
-from normplugin.cli.writing import finish, open_for, writes
+from normplugin.cli.writing import writes
 
 
 @app.command(
@@ -24,20 +23,16 @@ from normplugin.cli.writing import finish, open_for, writes
 )
 @writes
 def extract(
-    model: Model,
-    output: Output,
+    job: Job,
     target: Annotated[
         str, Option("--format", help=f"One of {', '.join(settings.FORMATS)}.")
     ] = "json",
-    shape: Shape = None,
-    verify: Verify = True,
 ) -> None:
     """Take input normalization out, and print it as settings."""
-    check_choice("format", target, settings.FORMATS)
-    document = open_for(model, output)
-    report, taken = verbs.extract(document, settings.takes_one_scale(target))
-    inputs = settings.describe(document, taken.inputs, flags.parse_shapes(shape or ()))
+    one_scale, document = settings.takes_one_scale(target), job.open()
+    report, taken = verbs.extract(document, one_scale)
+    inputs = settings.describe(document, taken.inputs, job.shapes)
     text = settings.render(target, inputs, taken.outputs)
-    finish(document, report, output, verify, shape, taken, out=False)
+    job.finish(document, report, taken)
     tell(settings=json.loads(text) if target == "json" else text)
     typer.echo(text, nl=False)

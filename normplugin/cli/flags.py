@@ -12,12 +12,13 @@ from normplugin.inputs.normalization import Normalization
 # The name is lazy and unrestricted: graphs hold names such as "serving/x:0" and "args[0]".
 _NAMED_LIST = re.compile(rf"(.*?)({BRACKETED})\s*(?:,\s*|\Z)", re.DOTALL)
 _DIMENSION = re.compile(r"[0-9]{1,18}")
+# By input name. The key of a shape without a name is None.
+Shapes = dict[str | None, tuple[int, ...]]
 
 
-def parse_shapes(texts: Sequence[str]) -> dict[str | None, tuple[int, ...]]:
-    """Repeated ``--shape`` values by input name; the key of an unnamed shape is None."""
-    shapes: dict[str | None, tuple[int, ...]] = {}
-    for text in texts:
+def parse_shapes(texts: Sequence[str] | None) -> Shapes:
+    shapes: Shapes = {}
+    for text in texts or ():
         for name, body in _shape_entries(text):
             sizes = [size.strip() for size in re.split("[,xX]", unbracketed(body))]
             if not all(_DIMENSION.fullmatch(size) and int(size) for size in sizes):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +13,9 @@ import typer
 from normplugin.base.errors import NormpluginError, explained
 from normplugin.base.report import printable
 from normplugin.base.sniff import open_problem
-from normplugin.cli import flags, scripting
+from normplugin.cli import scripting
 from normplugin.cli.common import load, note
+from normplugin.cli.flags import Shapes
 from normplugin.cli.scripting import Outcome
 
 SUFFIXES = (".onnx", ".xml")
@@ -65,19 +66,19 @@ def _is_model(path: Path) -> bool:
 def on_pairs(
     first: Path,
     second: Path,
-    shape: list[str] | None,
-    work: Callable[[Path, Path, list[str] | None], None],
+    given: Shapes,
+    work: Callable[[Path, Path, Shapes], None],
     describe: Callable[[dict[str, Any]], str],
 ) -> None:
     """Run ``work`` on two models, or on each model of a folder and its like in another."""
     if not first.is_dir():
-        work(first, second, shape)
+        work(first, second, given)
         return
     if not second.is_dir():
         problem = "is a file" if second.exists() else "does not exist"
         raise NormpluginError(f"{second} {problem}; compare the folder {first} with a folder")
     models = models_in(first, second)
-    shapes = shapes_by_model(first, models, shape)
+    shapes = shapes_by_model(first, models, given)
     outcomes = run_each(
         models, lambda name: work(first / name, _counterpart(name, second), shapes[name])
     )
@@ -90,17 +91,14 @@ def _counterpart(name: Path, folder: Path) -> Path:
     return next((path for path in spellings if path.exists()), spellings[0])
 
 
-def shapes_by_model(
-    folder: Path, models: list[Path], shape: list[str] | None
-) -> dict[Path, list[str]]:
+def shapes_by_model(folder: Path, models: list[Path], given: Shapes) -> dict[Path, Shapes]:
     """A named ``--shape`` goes to the models that have that input."""
-    given = flags.parse_shapes(shape or ())
-    own: dict[Path, list[str]] = {name: [] for name in models}
+    own: dict[Path, Shapes] = {name: {} for name in models}
     unused = set(given) - {None}
     for name in models if given else ():
         with suppress(NormpluginError), explained():  # The model's own turn reports it.
             inputs = {None, *load(folder / name).lift()[0].inputs}
-            own[name] = [f"{key or ''}={list(given[key])}" for key in given if key in inputs]
+            own[name] = {key: shape for key, shape in given.items() if key in inputs}
             unused -= inputs
     if unused:
         raise NormpluginError(f"--shape: no model in {folder} has an input {unused.pop()!r}")
@@ -113,19 +111,13 @@ def run_each(models: list[Path], work: Callable[[Path], object]) -> dict[Path, O
         note(printable(f"Model {at} of {len(models)}: {name}"))
         outcomes[name] = outcome = Outcome()
         try:
-            with scripting.gathering(outcome), explained(), _exit_into(outcome):
+            with scripting.gathering(outcome), explained():
                 work(name)
+        except typer.Exit as end:
+            outcome.status = end.exit_code
         except NormpluginError as error:
             outcome.status, outcome.error = scripting.BAD_INPUT, str(error)
     return outcomes
-
-
-@contextmanager
-def _exit_into(outcome: Outcome) -> Iterator[None]:
-    try:
-        yield
-    except typer.Exit as end:
-        outcome.status = end.exit_code
 
 
 def summarize(
@@ -147,7 +139,8 @@ def summarize(
     raise typer.Exit(next((status for status in gravest if status in seen), scripting.DONE))
 
 
-def verdict_text(verdict: Mapping[str, Any]) -> str:
+def verdict_text(facts: Mapping[str, Any]) -> str:
+    verdict = facts["verification"]
     if verdict["verdict"] == "not verified":
         reasons = [each["reason"] for each in verdict["outputs"].values() if each["reason"]]
         return f"not verified, as {verdict['reason']}" + "".join(f" ({r})" for r in reasons[:1])

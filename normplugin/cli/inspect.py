@@ -33,28 +33,24 @@ def inspect(
     from normplugin.measure import profiling
     from normplugin.verbs import inspection
 
-    like = like_runtime(runtime)
+    like, given = like_runtime(runtime), flags.parse_shapes(shape)
 
-    def look(path: Path, shape: list[str] | None) -> None:
-        shapes = flags.parse_shapes(shape or ())
+    def look(path: Path, shapes: flags.Shapes) -> None:
         with step(f"Reading {path.name}"):
             found = inspection.inspect(document := load(path, like, freeze_weights))
         tell(**found.as_dict())
         gain, pays = advice.likely_gain(document, found.report), bool(found.report.changes)
         if profile:
-            tell(
-                profile=(
-                    times := profiling.profile(lambda: load(path, like, freeze_weights), shapes)
-                )
-            )
+            times = profiling.profile(lambda: load(path, like, freeze_weights), shapes)
+            tell(profile=times)
             gain, pays = profiling.describe(times), profiling.pays(times)
         typer.echo(inspection.as_text(found, [gain, *_next_steps(path, document, found, pays)]))
 
     if not model.is_dir():
-        look(model, shape)
+        look(model, given)
         return
     models = folders.models_in(model)
-    shapes = folders.shapes_by_model(model, models, shape)
+    shapes = folders.shapes_by_model(model, models, given)
     folders.summarize(
         folders.run_each(models, lambda name: look(model / name, shapes[name])), _line
     )

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Annotated
 
 from typer import Option
 
 from normplugin import verbs
-from normplugin.cli.common import Model, Opset, Output, Shape, Verify, app, examples
-from normplugin.cli.writing import finish, open_for, writes
+from normplugin.cli.common import Opset, app, examples
+from normplugin.cli.job import Job
+from normplugin.cli.writing import writes
 from normplugin.graph.kinds import KINDS
 
 
@@ -19,16 +21,13 @@ from normplugin.graph.kinds import KINDS
 )
 @writes
 def lower(
-    model: Model,
-    output: Output,
+    job: Job,
     keep: Annotated[
         list[str] | None, Option(help=f"The kinds that the target has: {', '.join(KINDS)}.")
     ] = None,
     opset: Opset = None,
-    shape: Shape = None,
-    verify: Verify = True,
 ) -> None:
     """Write norms in primitive ops, for runtimes that lack them."""
     kinds = [kind for text in keep or () for kind in text.replace(",", " ").split()]
-    document = verbs.load_lowered(lambda path: open_for(path, output), model, kinds)
-    finish(document, verbs.lower(document, kinds, opset), output, verify, shape)
+    document = verbs.load_lowered(lambda path: replace(job, model=path).open(), job.model, kinds)
+    job.finish(document, verbs.lower(document, kinds, opset))

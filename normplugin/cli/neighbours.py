@@ -12,6 +12,7 @@ import typer
 from normplugin.base import files
 from normplugin.base.errors import NormpluginError
 from normplugin.base.report import printable, warning
+from normplugin.cli.job import Job
 from normplugin.cli.scripting import tell
 from normplugin.pipeline.pipeline import Pipeline
 from normplugin.pipeline.steps import Spatial
@@ -37,15 +38,8 @@ class Neighbours:
         tell(configs=[str(path) for path in self.rewrites])
 
 
-def of(
-    inputs: Mapping[str, Pipeline],
-    model: Path,
-    output: Path,
-    config: Path | None,
-    copied: bool,
-    rewrite: bool,
-) -> Neighbours:
-    """``copied`` says that the files around ``model`` will be copied to around ``output``."""
+def of(inputs: Mapping[str, Pipeline], job: Job, config: Path | None, rewrite: bool) -> Neighbours:
+    model, output, copied = job.model, job.output, job.in_folder
     pipeline = next((each for each in inputs.values() if each.is_baked), None)
     if pipeline is None:
         return Neighbours()
@@ -56,14 +50,14 @@ def of(
         beside = at_source
         folder = output.parent.parent if copied and home != model.parent else output.parent
     if not rewrite:
-        for each in beside:
-            if faults := each.faults(needs):
-                found.warnings.append(
-                    warning(
-                        f"optimum and transformers read {folder / each.path.name}, which "
-                        f"{' and '.join(faults)}; add --write-config to write the one that suits."
-                    )
-                )
+        found.warnings = [
+            warning(
+                f"optimum and transformers read {folder / each.path.name}, which "
+                f"{' and '.join(faults)}; add --write-config to write the one that suits."
+            )
+            for each in beside
+            if (faults := each.faults(needs))
+        ]
         return found
 
     named = {each.path.name: each for each in beside}

@@ -40,13 +40,19 @@ def for_ports(
     by_name = found if isinstance(found, dict) else dict.fromkeys(names or [""], found)
     chosen = {name: each for name, each in by_name.items() if not names or name in names}
     notes = dict.fromkeys(
-        Duty(f"--{key.replace('_', '-')} overrules the value from {each.origin.split(' (')[0]}.")
+        Duty(f"--{key.replace('_', '-')} overrules the value from the preset or config.")
         for each in chosen.values()
         for key in fields
         if each.origin and getattr(each, key) is not None
     )
-    chosen = {name: _labelled(replace(each, **fields), color) for name, each in chosen.items()}
+    chosen = {name: _labelled(_with(each, fields), color) for name, each in chosen.items()}
     return chosen if names or isinstance(found, dict) else chosen[""], list(notes)
+
+
+def _with(numbers: Normalization, fields: Mapping[str, Any]) -> Normalization:
+    """A typed rescale is the whole of it, so no scale for sound comes on top."""
+    is_sound = numbers._hints.is_sound and "rescale" not in fields
+    return replace(numbers, **fields, _hints=replace(numbers._hints, is_sound=is_sound))
 
 
 def _labelled(numbers: Normalization, color: str | None) -> Normalization:

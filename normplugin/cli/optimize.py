@@ -8,9 +8,10 @@ import typer
 from typer import Option
 
 from normplugin import verbs
-from normplugin.cli import advice, flags
-from normplugin.cli.common import Model, Output, Shape, Verify, app, examples
-from normplugin.cli.writing import Native, budget, finish, open_for, writes
+from normplugin.cli import advice
+from normplugin.cli.common import Native, app, examples
+from normplugin.cli.job import Job
+from normplugin.cli.writing import writes
 
 
 @app.command(
@@ -18,29 +19,23 @@ from normplugin.cli.writing import Native, budget, finish, open_for, writes
 )
 @writes
 def optimize(
-    model: Model,
-    output: Output,
+    job: Job,
     tune: Annotated[
         bool, Option("--tune", help="Time the forms here and keep the fastest.")
     ] = False,
     native: Native = False,
-    shape: Shape = None,
-    verify: Verify = True,
 ) -> None:
     """Fold what is fixed and pick the fastest forms: same inputs, same outputs."""
     if tune:
         from normplugin.measure import tuning
 
-        document, report = tuning.tune(
-            lambda: open_for(model, output, native), flags.parse_shapes(shape or ()), budget()
-        )
+        document, report = tuning.tune(lambda: job.open(native), job.shapes, job.budget)
     else:
-        document = open_for(model, output, native)
+        document = job.open(native)
         report = verbs.optimize(document)
     gain = advice.likely_gain(document, report)  # Writing over the source empties the document.
-    finish(document, report, output, verify, shape)
+    job.finish(document, report)
     if not tune:  # Tuning has reported measurements.
         typer.echo(gain)
-    if report.changes and output.resolve() != model.resolve():
-        sizes = [word for text in shape or () for word in ("--shape", text)]
-        typer.echo(advice.next_command("to measure it", "bench", model, output, *sizes))
+    if report.changes and job.output.resolve() != job.model.resolve():
+        typer.echo(advice.next_bench("it", job.model, job.output, job.shapes))

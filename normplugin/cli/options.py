@@ -10,14 +10,17 @@ from typing import Annotated, Any, TypeVar
 import typer
 
 F = TypeVar("F", bound=Callable[..., Any])
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object instead of the report.")]
 
 
-def with_options(command: Callable[..., Any], wrapper: F, **options: tuple[Any, Any]) -> F:
-    """Let ``wrapper`` stand for ``command``, with more options, each as (annotation, default)."""
-    parameters = [*inspect.signature(command, eval_str=True).parameters.values()] + [
-        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, annotation=kind, default=default)
-        for name, (kind, default) in options.items()
-    ]
+def with_options(command: Callable[..., Any], wrapper: F, without: str = "") -> F:
+    """Let ``wrapper`` stand for ``command``, whose options go where the wrapper has its ``*``."""
+    own, added = (
+        inspect.signature(each, eval_str=True).parameters.values() for each in (command, wrapper)
+    )
+    parameters = [p for p in added if p.kind is p.POSITIONAL_OR_KEYWORD]
+    parameters += [p for p in own if p.name != without]
+    parameters += [p for p in added if p.kind is p.KEYWORD_ONLY]
     functools.update_wrapper(wrapper, command)
     wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
@@ -31,11 +34,10 @@ class App(typer.Typer):
         add = super().command(name, **settings)
 
         def register(command: F) -> F:
-            def run(as_json: bool, **arguments: Any) -> None:
+            def run(*, as_json: Json = False, **arguments: Any) -> None:
                 command(**arguments)
 
-            flag = typer.Option("--json", help="Print one JSON object instead of the report.")
-            add(with_options(command, run, as_json=(Annotated[bool, flag], False)))
+            add(with_options(command, run))
             return command
 
         return register

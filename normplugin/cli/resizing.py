@@ -40,11 +40,10 @@ class ResizeFlags:
                     f"--{key.replace('_', '-')} goes with {needed}; add that, or drop it"
                 )
 
-    def geometry(self, config: Path | None) -> Geometry | Fitting | None:
+    def geometry(self, config: Path | None, known: Geometry | None) -> Geometry | Fitting | None:
         if self.resize in (None, "config"):
             return self._from_config(config) if self.resize else None
         # The config still knows the filter, and the size where the model leaves it open.
-        known = of_config(config) if config else None
         filters = [step.filter for step in (known or Geometry()).steps if isinstance(step, Resize)]
         return Fitting(
             self.resize,
@@ -57,12 +56,9 @@ class ResizeFlags:
             self.stride,
         )
 
-    def overruled(self, config: Path | None) -> list[str]:
+    def overruled(self, known: Geometry | None) -> list[str]:
         flags = [f"--{key}" for key in ("size", "filter") if getattr(self, key) is not None]
-        known = of_config(config) if config and flags else None
-        return [
-            Duty(f"{flag} overrules the config, which would {known}.") for flag in flags if known
-        ]
+        return [Duty(f"{flag} overrules the config.") for flag in flags if known]
 
     def _from_config(self, config: Path | None) -> Geometry:
         if config is None:
@@ -70,21 +66,18 @@ class ResizeFlags:
                 "--resize config needs --config, which may name the model if that holds one; "
                 "without a config, use stretch, crop or letterbox"
             )
-        geometry = Geometry(
-            tuple(
-                replace(step, filter=_filter(self.filter, step.filter))
-                if isinstance(step, Resize)
-                else step
-                for step in Geometry.load(config).steps
-            )
+        steps = (
+            replace(s, filter=_filter(self.filter, s.filter)) if isinstance(s, Resize) else s
+            for s in Geometry.load(config).steps
         )
+        geometry = Geometry(tuple(steps))
         return geometry if self.size is None else geometry.with_size(*_size(self.size))
 
 
-def of_config(config: Path) -> Geometry | None:
+def of_config(config: Path | None) -> Geometry | None:
     """None if the config has no geometry that we can reproduce."""
     try:
-        return Geometry.load(config)
+        return config and Geometry.load(config)
     except NormpluginError:
         return None
 

@@ -55,9 +55,8 @@ def verify(
     allowed = arguments.as_tolerance("--tolerance", tolerance)
     budget = arguments.as_budget(timeout, memory, "--")
 
-    def compare(first: Path, second: Path, shape: list[str] | None) -> None:
+    def compare(first: Path, second: Path, shapes: flags.Shapes) -> None:
         tell(original=str(first), rewritten=str(second))
-        shapes = flags.parse_shapes(shape or ())
         with step(f"Verifying {second.name}"):
             verdict = verification.verify(
                 load_to_run(first, second),
@@ -72,10 +71,4 @@ def verify(
         typer.echo(str(verdict))
         raise typer.Exit(STATUS_OF[verdict.status])
 
-    folders.on_pairs(
-        original,
-        rewritten,
-        shape,
-        compare,
-        lambda facts: folders.verdict_text(facts["verification"]),
-    )
+    folders.on_pairs(original, rewritten, flags.parse_shapes(shape), compare, folders.verdict_text)

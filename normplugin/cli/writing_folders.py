@@ -16,14 +16,12 @@ from normplugin.base.errors import NormpluginError, explained
 from normplugin.base.report import Alert, Duty, counted
 from normplugin.cli import advice, folders
 from normplugin.cli.common import load
+from normplugin.cli.flags import Shapes
 from normplugin.cli.scripting import BAD_INPUT, Outcome, tell
 
 
 def write_folder(
-    source: Path,
-    output: Path,
-    shape: list[str] | None,
-    write: Callable[[Path, Path, list[str] | None], None],
+    source: Path, output: Path, given: Shapes, write: Callable[[Path, Path, Shapes], None]
 ) -> None:
     """``write`` takes one model, its output and its shapes."""
     if output.is_file() or (output.suffix.lower() in folders.SUFFIXES and not output.is_dir()):
@@ -32,7 +30,7 @@ def write_folder(
         raise NormpluginError(f"{output} holds {source}; give -o a folder of its own")
     in_place = output.resolve() == source.resolve()
     models = folders.models_in(source, output)
-    shapes = folders.shapes_by_model(source, models, shape)
+    shapes = folders.shapes_by_model(source, models, given)
     weights = {name: _weights_of(source, name) for name in models}
     readers = Counter(file for files in weights.values() for file in files)
     if in_place and (shared := [file for file, count in readers.items() if count > 1]):
@@ -58,7 +56,7 @@ def write_folder(
         f"Wrote {len(models) - len(failed)} of {counted(len(models), 'model')} to {output}.",
         *_about_copies(copied, failed),
         *_duties_and_warnings(outcomes),
-        *[advice.next_command("to measure them", "bench", source, output)] * copies,
+        *[advice.next_bench("them", source, output, given)] * copies,
     )
 
 
@@ -102,10 +100,9 @@ def _copy(source: Path, target: Path) -> None:
 
 
 def _describe(facts: dict[str, Any]) -> str:
-    verdict = facts["verification"]
     parts = [counted(len(facts["changes"]), "change")]
     parts += [f"{len(facts['refusals'])} left alone"] * bool(facts["refusals"])
-    parts += [folders.verdict_text(verdict)] if verdict else []
+    parts += [folders.verdict_text(facts)] if facts["verification"] else []
     return "; ".join(parts + ["not written"] * (not facts["written"]))
 
 
