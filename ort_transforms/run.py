@@ -8,8 +8,9 @@ from typing import Any
 import onnxruntime
 
 from normplugin.adapter.document import Feeds, Mode, Runner, told_apart
+from normplugin.native import library
 from ort_transforms import kernels
-from ort_transforms.sessions import FOLDER_KEY, plain_session
+from ort_transforms.sessions import CPU, FOLDER_KEY, plain_session
 
 
 def open_file(path: Path, mode: Mode) -> Runner:
@@ -38,9 +39,9 @@ def runner(
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     if folder:
         options.add_session_config_entry(FOLDER_KEY, folder)
-    if kernels.available():  # For a file that was written with --native.
+    if library.available():  # For a file that was written with --native.
         kernels.register(options)
-    session = plain_session(source, options, ["CPUExecutionProvider"], enable_fallback=0)
+    session = plain_session(source, options, [CPU], enable_fallback=0)
     names = told_apart([output.name for output in session.get_outputs()])
 
     def run(feeds: Feeds, _scratch: object = scratch) -> dict[str, Any]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import tempfile
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -13,6 +12,7 @@ import openvino as ov
 
 from normplugin.adapter import discovery
 from normplugin.base.errors import NormpluginError, first_line
+from normplugin.base.folders import Scratch
 from normplugin.base.requirements import is_before
 from normplugin.base.sniff import open_problem
 
@@ -93,6 +93,6 @@ def read_through_copy(path: Path) -> Any:
     document = discovery.for_path(path)(path)
     if not any(file.is_symlink() for file in [path, *document.weight_files()]):
         return None
-    with tempfile.TemporaryDirectory(prefix="normplugin-", ignore_cleanup_errors=True) as folder:
-        document.dump(copy := Path(folder, path.name))
+    with Scratch() as folder:
+        document.dump(copy := folder / path.name)
         return read(copy)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import shutil
+import sys
 import tempfile
 import weakref
 from collections.abc import Iterator
@@ -15,12 +16,28 @@ from normplugin.base.errors import NormpluginError
 
 
 class Scratch:
-    """A folder that goes with its last reference. A ``TemporaryDirectory`` would then warn."""
+    """A folder that goes at the end of a ``with`` block, or else with its last reference."""
 
     def __init__(self) -> None:
         self.name = tempfile.mkdtemp(prefix="normplugin-")
         guard.watch("folder", Path(self.name))
-        weakref.finalize(self, shutil.rmtree, self.name, ignore_errors=True)
+        self._remove = weakref.finalize(self, _remove, Path(self.name), os.getpid())
+
+    def __enter__(self) -> Path:
+        return Path(self.name)
+
+    def __exit__(self, *_: object) -> None:
+        self._remove()
+
+
+def _remove(folder: Path, owner: int) -> None:
+    if os.getpid() != owner:  # A fork leaves it to its parent.
+        return
+    shutil.rmtree(folder, ignore_errors=True)
+    # Windows keeps the weights that a session maps. A frozen program has no Python for a guard.
+    if folder.exists() and Path(sys.executable).name.lower().startswith("python"):
+        guard.start()
+    guard.watch("folder", folder, wanted=folder.exists())
 
 
 @contextmanager

@@ -12,15 +12,16 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
 Leftover = Literal["process", "folder", "empty folder"]
 
+_is_wanted = False
 _pipe: int | None = None
-_starting = threading.Lock()
+_starting = threading.RLock()  # A finalizer may give an order at any time.
 
 
 def command_for(function: Callable[[], None]) -> list[str]:
@@ -32,42 +33,39 @@ def command_for(function: Callable[[], None]) -> list[str]:
 
 def start() -> None:
     """Commands and verification do this. A program that only saves a model gets no process."""
+    global _is_wanted
+    _is_wanted = True
+
+
+def watch(kind: Leftover, name: int | Path, wanted: bool = True) -> None:
+    """Take a name back, as not ``wanted``, once it may belong to somebody else."""
+    if _is_wanted:
+        text = str(name.absolute() if isinstance(name, Path) else name)
+        with suppress(OSError):
+            os.write(_opened(), f"{json.dumps([kind, text, wanted])}\n".encode())
+
+
+def _opened() -> int:
+    """The process starts with the first order, so a command that needs none does not pay."""
     import subprocess
 
     global _pipe
     with _starting:
-        if _pipe is not None:
-            return
-        theirs, _pipe = os.pipe()
-        with os.fdopen(theirs, "rb") as orders:
-            process = subprocess.Popen(
-                command_for(serve),
-                stdin=orders,
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
-                cwd=sys.prefix,  # Windows removes no folder that a process is in.
-                # Out of reach of the signals that go to our group or console.
-                start_new_session=True,
-                creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
-            )
-        process.returncode = 0  # It is meant to outlive us, so nothing shall warn of that.
-
-
-def watch(kind: Leftover, name: int | Path, wanted: bool = True) -> None:
-    if _pipe is not None:
-        text = str(name.absolute() if isinstance(name, Path) else name)
-        with suppress(OSError):
-            os.write(_pipe, f"{json.dumps([kind, text, wanted])}\n".encode())
-
-
-@contextmanager
-def watching(kind: Leftover, name: int | Path) -> Iterator[None]:
-    """For a name that may belong to somebody else after the block."""
-    watch(kind, name)
-    try:
-        yield
-    finally:
-        watch(kind, name, wanted=False)
+        if _pipe is None:
+            theirs, _pipe = os.pipe()
+            with os.fdopen(theirs, "rb") as orders:
+                process = subprocess.Popen(
+                    command_for(serve),
+                    stdin=orders,
+                    stdout=subprocess.DEVNULL,
+                    stderr=subprocess.DEVNULL,
+                    cwd=sys.prefix,  # Windows removes no folder that a process is in.
+                    # Out of reach of the signals that go to our group or console.
+                    start_new_session=True,
+                    creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
+                )
+            process.returncode = 0  # It is meant to outlive us, so nothing shall warn of that.
+        return _pipe
 
 
 def serve() -> None:
@@ -99,7 +97,7 @@ def _leave_to_parent() -> None:
     global _pipe, _starting
     if _pipe is not None:
         os.close(_pipe)
-    _pipe, _starting = None, threading.Lock()
+    _pipe, _starting = None, threading.RLock()
 
 
 if hasattr(os, "register_at_fork"):

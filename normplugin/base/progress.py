@@ -58,4 +58,5 @@ def step(title: str) -> Iterator[None]:
 
 
 def _line(text: str) -> None:
-    print(printable(text), file=sys.stderr, flush=True)
+    if sys.stderr is not None:  # Or it would go to standard output, and into the JSON.
+        print(printable(text), file=sys.stderr, flush=True)

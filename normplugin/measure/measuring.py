@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from normplugin.adapter.document import Document, Feeds, Runner
+from normplugin.adapter.document import Document, Feeds
 from normplugin.base.budget import Budget
 from normplugin.base.progress import progress
 from normplugin.measure.timing import Loader, Race, race
@@ -29,7 +28,7 @@ def bench(
     """A baked model gets raw input and its original the normalized one, made beforehand."""
     sides = {"first": Side(first), "second": Side(second)}
     feeds = feeds_for(pair_up(sides["first"], sides["second"]), shapes, *sides.values())
-    loaders = {name: loader(s.document.runner, s.adapt(feeds)) for name, s in sides.items()}
+    loaders = {name: loader(s.document, s.adapt(feeds)) for name, s in sides.items()}
     with progress("Timing", LOADS) as advance:
         return race(loaders, LOADS, seconds / LOADS / (len(loaders) + 1), advance)
 
@@ -53,5 +52,5 @@ def feeds_for(raw: Side, shapes: Shapes, *sides: Side, budget: Budget = _AS_THEY
             raise CannotRun(f"a model that does not run cannot be timed: {error}") from error
 
 
-def loader(make: Callable[[], Runner], feeds: Feeds) -> Loader:
-    return lambda: partial(make(), feeds)
+def loader(document: Document[Any], feeds: Feeds) -> Loader:
+    return lambda: partial(document.runner(), feeds)

@@ -31,9 +31,7 @@ def profile(load: Callable[[], Document[Any]], shapes: Shapes) -> dict[str, floa
     sides = [Side(document) for document in documents.values()]
     feeds = feeds_for(sides[0], shapes, *sides)
     with progress("Profiling", LOADS) as advance:
-        result = race(
-            {n: loader(d.runner, feeds) for n, d in documents.items()}, LOADS, 0.2, advance
-        )
+        result = race({n: loader(d, feeds) for n, d in documents.items()}, LOADS, 0.2, advance)
     speedup = {name: timing.speedup for name, timing in result.timings.items()}
     return {
         "milliseconds": result.timings["original"].seconds * 1000,

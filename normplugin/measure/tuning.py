@@ -85,7 +85,7 @@ def _fastest(
         for _ in range(LOADS):
             advance()
         return first, ""
-    result = race({n: loader(d.runner, feeds) for n, d in documents.items()}, LOADS, 0.15, advance)
+    result = race({n: loader(d, feeds) for n, d in documents.items()}, LOADS, 0.15, advance)
     speedups = {name: timing.speedup for name, timing in result.timings.items()}
     winner = max(speedups, key=speedups.__getitem__)
     winner = winner if speedups[winner] > max(_WORTHWHILE, 1 + result.noise) else first

@@ -53,9 +53,15 @@ def takes_zig(platform: str | None) -> bool:
     )
 
 
+def _words(variable: str) -> list[str]:
+    """A backslash is part of a path on Windows."""
+    text = os.environ.get(variable, "")
+    return shlex.split(text.replace("\\", "\\\\") if os.name == "nt" else text)
+
+
 def _compiler(platform: str | None) -> list[str]:
     if not takes_zig(platform):
-        words = shlex.split(os.environ.get("CC") or "cc", posix=os.name == "posix")
+        words = _words("CC") or ["cc"]
         if not shutil.which(words[0]):
             raise NoCompiler(f"there is no {words[0]}. It takes GCC or Clang, which CC can name")
         return words
@@ -68,7 +74,7 @@ def _compiler(platform: str | None) -> list[str]:
 def build(target: Path | None = None, platform: str | None = None) -> Path:
     """Compile with ``CC`` and ``CFLAGS``. A process that has the old library keeps it."""
     target, compiler = target or path_for(platform or HOST), _compiler(platform)
-    given = [*shlex.split(os.environ.get("CFLAGS", "")), "-fno-fast-math"]
+    given = [*_words("CFLAGS"), "-fno-fast-math"]
     command = [*compiler, *_FLAGS.split(), *given]
     try:
         version = _run([*compiler, "--version"])

@@ -9,7 +9,6 @@ import atexit
 import itertools
 import math
 import os
-import tempfile
 import threading
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack, suppress
@@ -21,6 +20,7 @@ import psutil
 
 from normplugin.base import guard
 from normplugin.base.budget import TIMEOUT, Budget
+from normplugin.base.folders import Scratch
 from normplugin.verify.worker import GB, Crashed, RunFailed, Stopped, TooLarge, Worker
 
 if TYPE_CHECKING:
@@ -58,8 +58,7 @@ class Models(ExitStack):
 
     def copy_of(self, document: Document[Any]) -> Path:
         """Plain files in one folder, whatever links the source consists of."""
-        scratch = tempfile.TemporaryDirectory(prefix="normplugin-", ignore_cleanup_errors=True)
-        guard.watch("folder", folder := Path(self.enter_context(scratch)))
+        folder = self.enter_context(Scratch())
         document.dump(path := folder / f"model{document.suffix}")
         self._weigh(folder.iterdir())
         return path

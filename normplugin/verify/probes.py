@@ -202,9 +202,13 @@ def remedy(guessed: bool) -> str:
     return "give real samples with --images or --arrays" + ", or sizes with --shape" * guessed
 
 
+def fits(x: Value, shape: tuple[int, ...]) -> bool:
+    sizes = enumerate(shape)
+    return x.rank in (None, len(shape)) and all(x.size(at) in (None, size) for at, size in sizes)
+
+
 def _check_fits(name: str, x: Value, shape: tuple[int, ...], bounds: Mapping[int, range]) -> None:
-    fits = all(x.size(axis) in (None, size) for axis, size in enumerate(shape))
-    if not fits or x.rank not in (None, len(shape)):
+    if not fits(x, shape):
         raise NormpluginError(f"input {name!r} is {shape_text(x)}; give a --shape that fits it")
     if within(shape, bounds) != shape:
         raise NormpluginError(

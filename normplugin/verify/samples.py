@@ -20,11 +20,11 @@ from normplugin.pipeline.channels import image_axis
 from normplugin.pipeline.pipeline import Pipeline
 from normplugin.pixels.colours import FORMATS, USUAL_MATRIX
 from normplugin.verify.pairing import Side
-from normplugin.verify.probes import Probes, Shapes, find_probes
+from normplugin.verify.probes import Probes, Shapes, find_probes, fits
 
 Sample: TypeAlias = Path | Feeds | Array
 
-_IMAGE_TYPES = (".bmp", ".jpeg", ".jpg", ".png", ".ppm", ".tif", ".tiff", ".webp")
+_FILE_TYPES = (".bmp", ".jpeg", ".jpg", ".npy", ".npz", ".png", ".ppm", ".tif", ".tiff", ".webp")
 
 
 def read_samples(
@@ -69,12 +69,16 @@ def _typed(name: str, array: Array, inputs: Mapping[str, Value]) -> Array:
     check_choice("input", name, inputs)
     x = inputs[name]
     try:
-        typed = np.asarray(array, x.dtype, order="C")
-    except (TypeError, ValueError) as error:
+        with np.errstate(invalid="ignore"):
+            typed = np.asarray(array, x.dtype, order="C")
+    except (TypeError, ValueError, OverflowError) as error:
         raise NormpluginError(f"the sample for input {name!r} must hold numbers") from error
-    if x.rank not in (None, typed.ndim) or any(
-        x.size(axis) not in (None, size) for axis, size in enumerate(typed.shape)
-    ):
+    if typed.dtype.kind in "iub" and not np.array_equal(typed, array):
+        raise NormpluginError(
+            f"input {name!r} takes {typed.dtype}, which cannot hold the values of a sample; "
+            "give the values that the model is fed, and raw ones if either model is baked"
+        )
+    if not fits(x, typed.shape):
         raise NormpluginError(
             f"input {name!r} is {shape_text(x)}, but a sample is {list(typed.shape)}; "
             "give samples that fit it"
@@ -107,7 +111,9 @@ def _image(path: Path, name: str, probes: Probes) -> Array:
         raise NormpluginError(f"input {name!r} {shape_text(x)} takes no image; give arrays")
     if not format or (not (pipeline and pipeline.frames) and format.depth != shape[axis]):
         format = FORMATS["rgb" if shape[axis] == 3 else "gray"]
-    image = Image.open(path).convert("RGB")
+    with Image.open(path) as file:
+        is_deep = file.mode.startswith(("I", "F"))
+        image = (Image.fromarray(_in_bytes(np.asarray(file))) if is_deep else file).convert("RGB")
     if pipeline and pipeline.frames:
         sides = zip(image.size[::-1], format.unit, strict=True)
         height, width = (side + side % unit for side, unit in sides)
@@ -121,8 +127,16 @@ def _image(path: Path, name: str, probes: Probes) -> Array:
         pixels = pixels / 127.5 - 1  # Any usual range serves, since both models get the same.
     elif pipeline and pipeline.outer.white == 1:
         pixels = pixels / 255
+    elif x.dtype == np.int8:
+        pixels = pixels - 128
     planes = pixels if axis == len(shape) - 1 else pixels.transpose(2, 0, 1)
     return np.broadcast_to(planes, shape).copy()
+
+
+def _in_bytes(gray: Array) -> Array:
+    """Pillow would clip a scan of 16 bits to white. Its own range is spread over the levels."""
+    gray = gray.astype(np.float64) - gray.min()
+    return np.asarray(np.rint(gray * 255 / (gray.max() or 1)), np.uint8)
 
 
 def _expanded(samples: Sequence[Sample]) -> Iterator[Sample]:
@@ -130,9 +144,8 @@ def _expanded(samples: Sequence[Sample]) -> Iterator[Sample]:
         if not isinstance(path, Path) or not path.is_dir():
             yield path
             continue
-        files = sorted(
-            f for f in path.iterdir() if f.suffix.lower() in (*_IMAGE_TYPES, ".npy", ".npz")
-        )
+        # macOS leaves a hidden "._photo.jpg" beside each photo, which is no image.
+        files = sorted(f for f in path.glob("[!.]*") if f.suffix.lower() in _FILE_TYPES)
         if not files:
             raise NormpluginError(f"{path} holds no images or arrays; name a folder that does")
         yield from files

@@ -6,7 +6,7 @@ import math
 from dataclasses import dataclass, field
 from typing import Any
 
-from normplugin.base.report import printable
+from normplugin.base.report import counted, printable
 from normplugin.verify.judge import Finding, Status
 
 # Beyond this many outputs only the worst are printed.
@@ -111,7 +111,7 @@ class Verdict:
 
     def __str__(self) -> str:
         headline = {
-            Status.MATCH: f"Outputs match on {self._samples} sample{'s' * (self._samples != 1)}.",
+            Status.MATCH: f"Outputs match on {counted(self._samples, 'sample')}.",
             Status.DIFFER: f"Outputs differ{': ' * bool(self.reason)}{self.reason}.",
             Status.NOT_VERIFIED: f"Not verified, as {self.reason}.",
         }[Status(self.status)]

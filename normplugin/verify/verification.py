@@ -95,10 +95,11 @@ class _Comparison:
         self._models, self._original, self._other, self._terms = models, original, other, terms
         self._file = models.file_of(original.document)
         self._plain = models.runner(original.document, self._file, "plain")
+        self.reference = original.through(self._plain)
         self._candidate = other.through(
             models.runner(other.document, models.file_of(other.document), "optimized")
         )
-        self._target = models.runner(other.document, self._file, "optimized")
+        self._on_target = original.through(models.runner(other.document, self._file, "optimized"))
         self._fronts = fronts + check_fronts(models, original, other, "plain")
         self._fronts += check_fronts(models, other, original, "optimized")
         self._outputs: dict[str, Output] = {}
@@ -109,19 +110,10 @@ class _Comparison:
         self._labels = 0.0
         self.failure: tuple[Status, str] | None = None
 
-    def _on_target(self, feeds: Feeds) -> Outputs:
-        return self._original.through(self._target)(feeds)
-
-    def _exact(self, feeds: Feeds) -> Outputs:
-        return self._original.through(self._referee)(feeds)
-
     @cached_property
-    def _referee(self) -> Runner:
-        source = self._original.document
-        return self._models.runner(source, self._models.copy_of(source), "exact")
-
-    def reference(self, feeds: Feeds) -> Outputs:
-        return self._original.through(self._plain)(feeds)
+    def _exact(self) -> Runner:
+        source, models = self._original.document, self._models
+        return self._original.through(models.runner(source, models.copy_of(source), "exact"))
 
     @property
     def _is_settled(self) -> bool:
@@ -159,7 +151,7 @@ class _Comparison:
             if self.failure or any(front.fault for front in self._fronts):
                 return
             if not all(self._resizes_alone(name, x) for name, x in frames.items()):
-                self.add([sample], must_run=False)
+                self.add([sample])
 
     def _resizes_alone(self, name: str, frames: Array) -> bool:
         """Whether each model that holds a resize for this input could run it apart."""
@@ -248,7 +240,7 @@ class _Comparison:
             "varied": lazily(lambda: self.reference(varied(dict(feeds)))),
             "actual_varied": lazily(lambda: self._candidate(varied(dict(feeds)))),
             "on_target": lazily(partial(self._on_target, feeds)),
-            "exact": lazily(partial(self._exact, feeds)),
+            "exact": lazily(lambda: self._exact(feeds)),
             "nudged": lazily(partial(self._nudged, feeds)),
         }
         declared = dict(zip(expected, self._original.graphs[0].outputs, strict=False))

@@ -13,7 +13,7 @@ import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from typing import Any, TypeVar
 
 import psutil
@@ -49,18 +49,12 @@ class TimedOut(Stopped):
 class TooLarge(Stopped):
     remedy = "raise --memory"
 
-    @classmethod
-    def past(cls, memory: float) -> TooLarge:
-        return cls(f"a run took more than {memory / GB:.3g} GB of memory")
-
 
 class Worker:
     def __init__(self) -> None:
         pipe, words = subprocess.PIPE, guard.command_for(serve)
         self._process = subprocess.Popen(words, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL)
-        self._cleanup = ExitStack()
-        self._cleanup.enter_context(guard.watching("process", self._process.pid))
-        self._cleanup.enter_context(self._process)
+        guard.watch("process", self._process.pid)
         self._watched: psutil.Process | None = None
 
     @property
@@ -87,7 +81,7 @@ class Worker:
                 exchange = thread.submit(self._exchange, work)
                 while not wait([exchange], _GLANCE).done:
                     if self.memory > memory:
-                        raise TooLarge.past(memory)
+                        raise TooLarge(f"a run took more than {memory / GB:.3g} GB of memory")
                     if time.monotonic() > deadline:
                         raise TimedOut(f"a run took more than {seconds:g} s")
                 answer: T | Exception = exchange.result()
@@ -109,10 +103,10 @@ class Worker:
         return pickle.load(self._process.stdout)
 
     def stop(self) -> None:
-        self._process.kill()
-        self._process.wait()
-        with suppress(OSError):
-            self._cleanup.close()
+        with suppress(OSError), self._process:  # Leaving it closes the pipes.
+            self._process.kill()
+            guard.watch("process", self._process.pid, wanted=False)
+            self._process.wait()
 
 
 def _end_by(status: int) -> Exception:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import onnxruntime
 
+from normplugin.base.errors import NormpluginError
 from ort_transforms.entries import entry
 from ort_transforms.sessions import CPU, FOLDER_KEY, plain_session
 
@@ -67,11 +68,13 @@ def runs_on_cpu(providers: Sequence[Any] | None, options: Any) -> bool:
     return next((name for name in names if name in usable), CPU) == CPU
 
 
+def writes_a_context(options: Any) -> bool:
+    return entry(options, "ep.context_enable") == "1"
+
+
 def writes_the_model(options: Any) -> bool:
-    if options is None:
-        return False
-    path = options.optimized_model_filepath or entry(options, "session.optimized_model_filepath")
-    return bool(path) or entry(options, "ep.context_enable") == "1"
+    path = options and options.optimized_model_filepath
+    return bool(path or entry(options, "session.optimized_model_filepath"))
 
 
 def optimizes_as_usual(options: Any) -> bool:
@@ -104,9 +107,12 @@ class Findings(NamedTuple):
     copy: Any = None
 
 
-def examine(options: Any, stand_in: bytes, names: list[str]) -> Findings:
-    """The stand-in's outputs are empty initializers, and its inputs have the open sizes."""
-    if not _can_be_asked(options):
+def examine(options: Any, stand_in: bytes, names: list[str], lacking_data: bytes) -> Findings:
+    """The stand-in's outputs are empty initializers, and its inputs have the open sizes.
+
+    For a model with external data, ``lacking_data`` is a stand-in whose data file is nowhere.
+    """
+    if writes_a_context(options):  # Every session would write a file that must not exist yet.
         return Findings([])
     try:
         session = _open(stand_in, options)
@@ -114,6 +120,11 @@ def examine(options: Any, stand_in: bytes, names: list[str]) -> Findings:
     except Exception:
         # add_external_initializers refuses a stand-in, and does not say for which name.
         return Findings(names)
+    if lacking_data and _holds_data_files(options, lacking_data):
+        raise NormpluginError(
+            "the session options hold the external data in memory, where it cannot be read; "
+            "rewrite the files beforehand"
+        )
     copy = session.get_session_options()
     copy.enable_profiling = options.enable_profiling
     copy.optimized_model_filepath = options.optimized_model_filepath
@@ -124,21 +135,20 @@ def examine(options: Any, stand_in: bytes, names: list[str]) -> Findings:
     )
 
 
-def holds_data_files(options: Any, stand_in: bytes) -> bool:
-    """Whether external data comes from memory. A file that is nowhere then fails differently."""
-    if hasattr(options, "add_external_initializers_from_files_in_memory") and _can_be_asked(
-        options
-    ):
+def _holds_data_files(options: Any, lacking_data: bytes) -> bool:
+    """A file that is nowhere then fails in another way than with options that look on the disk."""
+
+    def failure(options: Any) -> str | None:
         try:
-            _open(stand_in, options)
+            _open(lacking_data, options)
         except Exception as error:
-            return "FromFilesInMemory" in str(error)
-    return False
+            return str(error)
+        return None
 
-
-def _can_be_asked(options: Any) -> bool:
-    # With this key, every session writes a file that must not exist yet.
-    return entry(options, "ep.context_enable") != "1"
+    on_disk = onnxruntime.SessionOptions()
+    on_disk.log_severity_level = 4
+    on_disk.add_session_config_entry(FOLDER_KEY, entry(options, FOLDER_KEY))
+    return failure(options) != failure(on_disk)
 
 
 def _open(model: bytes, options: Any) -> Any:

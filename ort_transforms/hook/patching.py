@@ -54,13 +54,13 @@ class InferenceSession(onnxruntime.InferenceSession):  # type: ignore[misc]
         **kwargs: Any,
     ) -> None:
         self._normplugin_hook = Hook(
-            normalization,
-            input_format,
-            move_to_preprocess,
-            geometry,
-            freeze_weights,
-            output_normalization,
-            output_format,
+            normalization=normalization,
+            input_format=input_format,
+            move_to_preprocess=move_to_preprocess,
+            geometry=geometry,
+            freeze_weights=freeze_weights,
+            output_normalization=output_normalization,
+            output_format=output_format,
         ).checked()
         if kwargs.keys() - _RUNTIME_KEYWORDS:
             from normplugin.base.arguments import check_spelling
@@ -129,6 +129,6 @@ def _can_rewrite(hook: Hook, source: Any, options: Any) -> bool:
 
         files.check_not_interrupted(Path(source or ""))
         return False  # ONNX Runtime has the error for that.
-    if is_ort_format(source, options) and hook.bakes:
+    if (is_converted := is_ort_format(source, options)) and hook.bakes:
         raise NormpluginError("an .ort file cannot be baked; bake the .onnx file, then convert it")
-    return not is_ort_format(source, options)
+    return not is_converted

@@ -19,10 +19,11 @@ from normplugin.base.report import printable
 from normplugin.hooks.cache import Facts
 from normplugin.hooks.hook import Hook
 from normplugin.hooks.keys import content_of, key_of
+from normplugin.native.library import DOMAIN
 from ort_transforms import kernels, storage
 from ort_transforms.document import OnnxDocument, Payload
 from ort_transforms.hook.aliasing import separate_ends
-from ort_transforms.hook.plans import Plan, Prepared
+from ort_transforms.hook.plans import Prepared, SessionPlan
 from ort_transforms.kernels import layout
 from ort_transforms.sessions import CPU, FOLDER_KEY, plain_session
 
@@ -46,27 +47,30 @@ def survey(document: OnnxDocument) -> Facts:
         for axis, size in enumerate(value.shape)
         if isinstance(size, ir.SymbolicDim)
     }
-    lacking_data = (
-        _stand_in(["weight"], location="no such file") if document.weight_files() else b""
-    )
+    stand_ins = {
+        "names": names,
+        "stand_in": _stand_in(names or ["weight"], sorted(sizes)),
+        "lacking_data": _stand_in(["weight"], location="nowhere")
+        if document.weight_files()
+        else b"",
+    }
     own = {function.domain for function in model.functions.values()}
     return {
-        "initializers": names,
-        "stand_in": _stand_in(names or ["weight"], sorted(sizes)).hex(),
-        "lacking_data": lacking_data.hex(),
+        "stand_ins": stand_ins,
         "has_custom_operators": bool(_domains(model) - _RUNTIMES_DOMAINS - own),
     }
 
 
-def prepare(document: OnnxDocument, hook: Hook, plan: Plan, is_kept: bool) -> Prepared:
+def prepare(document: OnnxDocument, hook: Hook, plan: SessionPlan, is_kept: bool) -> Prepared:
     document.overridden = set(plan.overridden)
     if plan.overridden and not hook.bakes:
         # The runtime takes the file's values where it fuses, and a rewrite changes where it can.
         hook, document.obstacle = Hook(), "the session options replace some of its weights"
     facts = hook.rewrite(document, plan.cpu, plan.kernels)
     # A file that was written with --native needs the library, even if nothing else changes.
-    if has_kernels := plan.kernels and kernels.DOMAIN in _domains(document._ir):
+    if has_kernels := plan.kernels and DOMAIN in _domains(document._ir):
         facts |= {"kernels": True, "changed": True}
+        document.changed = True  # Or its payload would be the caller's file, and not one of ours.
     if not facts["changed"]:
         return Prepared(facts)
     separate_ends(document._ir)
@@ -104,8 +108,7 @@ def named_by_content(prepared: Prepared) -> Prepared:
     if not prepared.model:
         return prepared
     if isinstance(prepared.model, bytes):
-        scratch = Scratch()
-        (model := Path(scratch.name, "model.onnx")).write_bytes(prepared.model)
+        write(prepared, model := Path((scratch := Scratch()).name, "model.onnx"))
         prepared = Prepared(prepared.facts, str(model), scratch)
     model = Path(str(prepared.model))
     name = key_of(*sorted(map(content_of, model.parent.iterdir())))

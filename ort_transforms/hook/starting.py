@@ -16,11 +16,12 @@ from normplugin.hooks.hook import Hook, announce, name_of
 from normplugin.hooks.installation import Installation
 from normplugin.hooks.keys import key_of
 from normplugin.hooks.sources import Source
+from normplugin.native import library
 from ort_transforms import kernels
 from ort_transforms.entries import entry
 from ort_transforms.hook import options as asking
 from ort_transforms.hook.options import Findings
-from ort_transforms.hook.plans import Plan, Prepared
+from ort_transforms.hook.plans import Prepared, SessionPlan
 from ort_transforms.sessions import FOLDER_KEY
 
 if TYPE_CHECKING:
@@ -109,34 +110,30 @@ class SessionStart:
         # Where another process was faster, the entry is its own.
         if found := cache.find(key):
             return Prepared(found, str(file) if found["changed"] else None), False
-        if not plan.cpu:
-            prepared = preparing.named_by_content(prepared)
-        return prepared, False
+        return prepared if plan.cpu else preparing.named_by_content(prepared), False
 
-    def _plan(self, source: Source) -> Plan:
+    def _plan(self, source: Source) -> SessionPlan:
         options = self._options
-        if entry(options, "ep.context_enable") == "1" and not entry(
-            options, "ep.context_file_path"
-        ):
+        if asking.writes_a_context(options) and not entry(options, "ep.context_file_path"):
             raise NormpluginError(
                 "the compiled model would be written beside the rewritten one; "
                 "set ep.context_file_path"
             )
-        found = Findings([], copy=onnxruntime.SessionOptions())
-        if options is not None:
-            found = self._examine(source)
+        found = self._examine(source)
         self._own_options = found.copy
         if found.overridden:  # No forms: the runtime would precompute them from the file's values.
-            return Plan(cpu=False, kernels=False, finishes=False, overridden=found.overridden)
+            return SessionPlan(overridden=found.overridden)
         cpu = asking.runs_on_cpu(self._providers, options)
         # A model that the runtime writes out must run anywhere.
         is_private = cpu and found.copy is not None and not asking.writes_the_model(options)
         is_usual = not (found.fixes_sizes or self._is_steered)
         is_usual = is_usual and asking.optimizes_as_usual(options)
         finishes = is_private and is_usual and source.size <= _MOST_BYTES_TO_FINISH
-        return Plan(cpu, is_private and kernels.available(), finishes, found.overridden)
+        return SessionPlan(cpu, is_private and library.available(), finishes)
 
     def _examine(self, source: Source) -> Findings:
+        if self._options is None:
+            return Findings([], copy=onnxruntime.SessionOptions())
         key = key_of(_installation.key(self._cache), "survey", source.own_content)
         if (survey := self._cache.find(key)) is None:
             with _without_sympy():
@@ -145,14 +142,8 @@ class SessionStart:
             survey = preparing.survey(self._document)
             if _is_current(source):
                 self._cache.store(key, survey)
-        options, lacking_data = self._options, bytes.fromhex(survey["lacking_data"])
-        if lacking_data and asking.holds_data_files(options, lacking_data):
-            raise NormpluginError(
-                "the session options hold the external data in memory, where it cannot be read; "
-                "rewrite the files beforehand"
-            )
-        found = asking.examine(options, bytes.fromhex(survey["stand_in"]), survey["initializers"])
-        is_incomplete = survey["has_custom_operators"] or options.has_providers()
+        found = asking.examine(self._options, **survey["stand_ins"])
+        is_incomplete = survey["has_custom_operators"] or self._options.has_providers()
         return found._replace(copy=None) if is_incomplete else found
 
     @cached_property

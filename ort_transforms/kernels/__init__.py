@@ -7,10 +7,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from normplugin.native.library import DOMAIN, LIBRARY, SWITCH, available, instruction_sets, status
+from normplugin.native.library import LIBRARY
 from ort_transforms.entries import entry
-
-__all__ = ["DOMAIN", "LIBRARY", "SWITCH", "available", "instruction_sets", "status"]
 
 OPERATOR = "Norm"
 _REGISTERED = "normplugin.kernels"

@@ -35,7 +35,8 @@ from normplugin.graph import ops
 from normplugin.graph.kinds import NORMS
 from normplugin.graph.nodes import Node
 from normplugin.graph.patch import Patch
-from ort_transforms.kernels import DOMAIN, OPERATOR, instruction_sets
+from normplugin.native.library import DOMAIN, instruction_sets
+from ort_transforms.kernels import OPERATOR
 
 
 def table(for_session: bool) -> Table:

@@ -19,7 +19,7 @@ from contextlib import contextmanager, suppress
 
 from onnx import GraphProto, ModelProto, NodeProto, TensorProto, helper
 
-from ort_transforms.kernels import DOMAIN
+from normplugin.native.library import DOMAIN
 from ort_transforms.kernels.protos import attribute, is_kernel, is_norm, keep_only, walk
 from ort_transforms.kernels.reorders import (
     BLOCKED,
@@ -30,7 +30,7 @@ from ort_transforms.kernels.reorders import (
 )
 
 # A stand-in loses its name, so it is told apart by a number in a flag that it has no use for.
-_MARK, _FIRST_MARK = "count_include_pad", 1_000_003
+_MARK, FIRST_MARK = "count_include_pad", 1_000_003
 # By the name of the kernel, with None for a dynamic size.
 Shapes = dict[str, list[int | None]]
 
@@ -88,7 +88,7 @@ def _through_stand_ins(
     places = [n for n in graph.node if is_kernel(n) and len(shapes.get(n.name, ())) == 4]
     if not places:
         return None
-    kernels = dict(enumerate(map(copy.copy, places), _FIRST_MARK))
+    kernels = dict(enumerate(map(copy.copy, places), FIRST_MARK))
     # As outputs, the parameters stay and keep their names, although nothing reads them.
     parameters = {name for node in places for name in node.input[1:] if name}
     parameters -= {output.name for output in graph.output}

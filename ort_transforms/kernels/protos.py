@@ -7,7 +7,8 @@ from typing import Any
 
 from onnx import NodeProto, helper
 
-from ort_transforms.kernels import DOMAIN, OPERATOR
+from normplugin.native.library import DOMAIN
+from ort_transforms.kernels import OPERATOR
 
 # The place of that input of the operator.
 RESIDUAL = 5

@@ -10,7 +10,7 @@ import numpy as np
 from onnx import GraphProto, NodeProto, TensorProto, helper, numpy_helper
 
 from ort_transforms.kernels.protos import RESIDUAL, attribute, is_kernel, keep_only, walk
-from ort_transforms.sessions import plain_session
+from ort_transforms.sessions import CPU, plain_session
 
 BLOCKED = "com.microsoft.nchwc"
 _INTO_BLOCKS, _OUT_OF_BLOCKS = "ReorderInput", "ReorderOutput"
@@ -25,7 +25,7 @@ def block_size() -> int:
     opsets = [helper.make_opsetid("", 13), helper.make_opsetid(BLOCKED, 1)]
     graph = helper.make_graph([node], "block size", x, y)
     model = helper.make_model(graph, ir_version=8, opset_imports=opsets)
-    session = plain_session(model.SerializeToString(), None, ["CPUExecutionProvider"])
+    session = plain_session(model.SerializeToString(), None, [CPU])
     return int(session.run(None, {"x": np.zeros((1, 4, 1, 1), np.float32)})[0].shape[1])
 
 

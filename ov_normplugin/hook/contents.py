@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import re
-import tempfile
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import openvino as ov
 
+from normplugin.base.folders import Scratch
 from normplugin.hooks.keys import content_in, content_of, key_of
 from ov_normplugin import records
 
@@ -19,8 +18,8 @@ _NUMBERED = rb'(<layer id="\d+" name="[^"]*?)_\d+(" type="(?!Parameter"))'
 
 def digest(model: Any) -> str:
     """Of the model as OpenVINO would save it."""
-    with tempfile.TemporaryDirectory(prefix="normplugin-") as folder:
-        graph, weights = Path(folder, "model.xml"), Path(folder, "model.bin")
+    with Scratch() as folder:
+        graph, weights = folder / "model.xml", folder / "model.bin"
         ov.serialize(model.clone(), graph, weights)
         text = re.sub(_NUMBERED, rb"\1\2", graph.read_bytes())
         return key_of(content_in(text), content_of(weights), records.read(model))

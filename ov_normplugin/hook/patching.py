@@ -43,13 +43,13 @@ def register(
     Without a ``Core`` it covers all of them, and ``ov.compile_model``.
     """
     hook = Hook(
-        normalization,
-        input_format,
-        move_to_preprocess,
-        geometry,
-        freeze_weights,
-        output_normalization,
-        output_format,
+        normalization=normalization,
+        input_format=input_format,
+        move_to_preprocess=move_to_preprocess,
+        geometry=geometry,
+        freeze_weights=freeze_weights,
+        output_normalization=output_normalization,
+        output_format=output_format,
     ).checked()
     if core is None:
         return _everywhere.add(hook)

@@ -6,6 +6,7 @@ import os
 import stat
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
@@ -132,6 +133,10 @@ def write(path, text):
             file.write_text(text)
 
 
+def speed_the_clock(monkeypatch, factor):
+    monkeypatch.setattr(time, "monotonic", lambda real=time.monotonic: real() * factor)
+
+
 @pytest.mark.parametrize("survived", [1, 2])
 def test_a_live_writer_is_not_called_interrupted(tmp_path, monkeypatch, survived):
     path, stalled, resume = tmp_path / "m.xml", threading.Event(), threading.Event()
@@ -144,7 +149,7 @@ def test_a_live_writer_is_not_called_interrupted(tmp_path, monkeypatch, survived
         real(*paths)
 
     monkeypatch.setattr(os, "replace", replace)
-    monkeypatch.setattr(files, "_PATIENCE", 0.1)
+    speed_the_clock(monkeypatch, 20)
     with ThreadPoolExecutor() as pool:
         with (
             pytest.raises(NormpluginError, match="another program is writing"),
@@ -163,7 +168,7 @@ def test_a_live_writer_is_not_called_interrupted(tmp_path, monkeypatch, survived
 
 def test_racing_writers_leave_one_whole_model(tmp_path, monkeypatch):
     monkeypatch.setattr(gc, "collect", lambda: None)
-    monkeypatch.setattr(files, "_PATIENCE", 30)
+    speed_the_clock(monkeypatch, 1 / 15)
     with ThreadPoolExecutor(4) as pool:
         for _ in range(25):
             list(pool.map(write, [tmp_path / "m.xml"] * 4, "abcd"))
@@ -172,7 +177,7 @@ def test_racing_writers_leave_one_whole_model(tmp_path, monkeypatch):
 
 
 def test_something_else_under_the_waiting_name_is_kept(tmp_path, monkeypatch):
-    monkeypatch.setattr(files, "_PATIENCE", 0)
+    speed_the_clock(monkeypatch, 1000)
     (tmp_path / "m.xml.pending").write_text("notes")
     with pytest.raises(NormpluginError, match="in the way"):
         write(tmp_path / "m.xml", "model")

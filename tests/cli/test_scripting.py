@@ -3,6 +3,7 @@
 import json
 import re
 import sys
+import threading
 import time
 
 import onnx_ir
@@ -146,7 +147,10 @@ def test_the_ratio_agrees_with_the_times():
 def test_only_a_long_step_shows_progress(monkeypatch, capsys):
     with progress.step("Short"):
         pass
-    monkeypatch.setattr(progress, "_LONG", 0)
+    wait = threading.Event.wait
+    monkeypatch.setattr(
+        threading.Event, "wait", lambda event, most=None: wait(event, most and 0.01)
+    )
     with progress.step("Long\x1b"):
         while not (shown := capsys.readouterr().err):
             time.sleep(0.01)

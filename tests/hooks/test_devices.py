@@ -11,7 +11,7 @@ import pytest
 import ort_transforms
 import ov_normplugin
 from normplugin.hooks.cache import Cache
-from ort_transforms import kernels
+from normplugin.native import library
 from ort_transforms.entries import entry
 from ov_normplugin.hook.properties import runs_on_cpu
 from tests.hooks.support import F32, PLAIN, PROTO, matches, sibling, untouched
@@ -94,7 +94,7 @@ def test_the_cpu_gets_kernels_in_a_graph_that_is_optimized_already(cache_folder,
     (file,) = cache_folder.glob("*/*.onnx")
     assert Cache().peek(file.stem)["finished"]
     domains = {node.domain for node in onnx.load(file).graph.node}
-    assert (kernels.DOMAIN in domains) == kernels.available()
+    assert (library.DOMAIN in domains) == library.available()
     for kept in (options or onnxruntime.SessionOptions(), session.get_session_options()):
         assert kept.graph_optimization_level == onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL
         assert not entry(kept, "normplugin.kernels")

@@ -60,6 +60,15 @@ def test_a_baked_file_is_verified_and_fits_any_processor(tmp_path):
     assert "Outputs match" in command("verify", source, output).out
 
 
+def test_the_hook_keeps_no_neighbour_of_such_a_file(tmp_path, cache_folder):
+    source = saved(model := baked(), tmp_path / "m.onnx")
+    (tmp_path / "notes.txt").touch()
+    hooked = ort_transforms.InferenceSession(source, disabled_optimizers=["ConstantFolding"])
+    feeds = {"image": pixels(1, 30, 47, 3)}
+    assert error(session(model).run(None, feeds), hooked.run(None, feeds)) < 1e-5
+    assert list(cache_folder.glob("*/*.onnx")) and not list(cache_folder.glob("*/notes.txt"))
+
+
 def test_optimize_replaces_a_front_that_was_baked_before(tmp_path):
     plain = ort_transforms.bake(image_model(), *STEPS, geometry="crop").model
     source, output = saved(plain, tmp_path / "m.onnx"), tmp_path / "fast.onnx"

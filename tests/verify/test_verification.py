@@ -5,11 +5,23 @@ import onnx
 import pytest
 from PIL import Image
 
+import ort_transforms
+from normplugin import NormpluginError
 from normplugin.pipeline.steps import Normalize
 from ov_normplugin.document import OpenVinoDocument
 from tests.support.nets import Net
 from tests.support.runtimes import OV
-from tests.support.users import BAKE_FRAMES, command, contents, image_model, pixels, refused, saved
+from tests.support.users import (
+    BAKE_FRAMES,
+    FRAMES,
+    IMAGENET,
+    command,
+    contents,
+    image_model,
+    pixels,
+    refused,
+    saved,
+)
 
 
 def network(fault=None, dtype=np.float32, end=None):
@@ -167,6 +179,37 @@ def test_real_images_and_arrays(runtime, tmp_path):
     command("verify", source, source, "--images", samples / "a.jpg")
     (samples / "e.png").write_text("no image")
     assert "e.png" in refused(tmp_path, "verify", source, out, "--images", samples)
+
+
+def test_samples_are_never_cast_into_other_values(runtime):
+    original = runtime.load(image_model())
+    baked = runtime.verbs.bake(original, IMAGENET, FRAMES)
+    assert runtime.verbs.verify(original, baked, samples=pixels(dtype=float)).ok
+    for sample in (pixels() / 255, pixels(dtype=int) - 128, np.full((1, 8, 10, 3), np.nan)):
+        with pytest.raises(NormpluginError, match="takes uint8, which cannot hold"):
+            runtime.verbs.verify(original, baked, samples=sample)
+
+
+@pytest.mark.parametrize(
+    ("name", "dtype", "unit"), [("a.png", "u2", 16), ("a.tif", "i4", 99), ("a.tif", "f4", 1e-3)]
+)
+def test_a_deep_scan_is_no_blank_picture(tmp_path, name, dtype, unit):
+    """The two agree on a picture of one colour."""
+    Image.fromarray(((pixels(8, 10, dtype=float) + 20) * unit).astype(dtype)).save(tmp_path / name)
+    (tmp_path / f"._{name}").write_bytes(b"what macOS keeps about it")
+    flipped = image_model(lambda net, x: net.op("Gather", x, net.ints(*range(7, -1, -1)), axis=2))
+    found = ort_transforms.verify(image_model(), flipped, samples=tmp_path)
+    assert found.status == "differ"
+    assert ort_transforms.verify(flipped, flipped, samples=tmp_path).ok
+
+
+def test_an_image_keeps_its_order_of_levels_in_int8(tmp_path):
+    Image.fromarray(pixels(8, 10, 3) // 2 + 128).save(tmp_path / "bright.png")
+    net = Net()
+    x = net.op("Cast", net.feed(np.zeros((1, 3, 8, 10), np.int8)), to=1)
+    models = net.model([net.op("Identity", x)]), net.model([net.op("Relu", x)])
+    found = ort_transforms.verify(*models, samples=tmp_path)
+    assert found.ok, found
 
 
 def test_models_that_were_baked_differently_are_not_compared(tmp_path):

@@ -2,11 +2,11 @@ import os
 
 import pytest
 
-from ort_transforms import kernels
+from normplugin.native import library
 
 
 @pytest.fixture(autouse=True)
 def need_kernels():
-    if os.environ.get(kernels.SWITCH) == "0":
-        pytest.skip(kernels.status())
-    assert kernels.available(), kernels.status()
+    if os.environ.get(library.SWITCH) == "0":
+        pytest.skip(library.status())
+    assert library.available(), library.status()

@@ -7,7 +7,7 @@ import pytest
 from onnx import helper
 
 import ort_transforms
-from ort_transforms import kernels
+from normplugin.native import library
 from ort_transforms.kernels.protos import attribute, walk
 from ort_transforms.kernels.reorders import BLOCKED
 from tests.support.activations import ACTIVATIONS, gelu
@@ -44,8 +44,8 @@ def hooked(cache_folder):
         # Only a graph that the runtime has written names this domain.
         assert not files or BLOCKED in {opset.domain for opset in loaded.opset_import}
         nodes = list(walk(loaded.graph.node))
-        others = {node.op_type for node in nodes if node.domain != kernels.DOMAIN}
-        return [node for node in nodes if node.domain == kernels.DOMAIN], others - {"Identity"}
+        others = {node.op_type for node in nodes if node.domain != library.DOMAIN}
+        return [node for node in nodes if node.domain == library.DOMAIN], others - {"Identity"}
 
     return run
 
@@ -219,7 +219,7 @@ def test_in_a_function(hooked):
 
 
 def test_gelu_between_convolutions(hooked):
-    if kernels.instruction_sets() == ["portable"]:
+    if library.instruction_sets() == ["portable"]:
         pytest.skip("the runtime keeps its own GELU here")
     n = Net()
     (kernel,), _ = hooked(n, layer(n, gelu(n, layer(n, image(n)))))
@@ -242,4 +242,4 @@ def test_files_hold_only_standard_operators(tmp_path):
     options.optimized_model_filepath = str(tmp_path / "written.onnx")
     ort_transforms.InferenceSession(model.SerializeToString(), options)
     for result in (ort_transforms.optimize(model).model, onnx.load(tmp_path / "written.onnx")):
-        assert kernels.DOMAIN not in {node.domain for node in result.graph.node}
+        assert library.DOMAIN not in {node.domain for node in result.graph.node}

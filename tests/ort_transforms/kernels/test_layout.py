@@ -5,6 +5,7 @@ import onnx
 import onnxruntime
 import pytest
 
+from normplugin.native import library
 from ort_transforms import kernels
 from ort_transforms.kernels import layout
 from ort_transforms.kernels.protos import attribute, walk
@@ -36,7 +37,7 @@ class KernelNet(Net):
     def norm(self, x, scale=None, residual=None):
         parameters = [scale or self.signed(self.channels), self.normal(self.channels)]
         parameters += ["", "", residual] if residual else []
-        attributes = {"domain": kernels.DOMAIN, "groups": 4, "epsilon": 1e-5, "after": "silu"}
+        attributes = {"domain": library.DOMAIN, "groups": 4, "epsilon": 1e-5, "after": "silu"}
         return self.op(kernels.OPERATOR, x, *parameters, **attributes)
 
     def model(self, outputs):
@@ -68,7 +69,7 @@ def arranged(tmp_path):
         for kernel in (node for node in nodes if (attribute(node, "block") or 1) > 1):
             if kernel.name not in outputs:  # Only so may it overwrite its input.
                 assert declared[kernel.input[0]] == declared[kernel.output[0]]
-        blocks = [attribute(node, "block") or 1 for node in nodes if node.domain == kernels.DOMAIN]
+        blocks = [attribute(node, "block") or 1 for node in nodes if node.domain == library.DOMAIN]
         return blocks, sum(node.op_type.startswith("Reorder") for node in nodes)
 
     return arrange
@@ -164,7 +165,7 @@ TEMPTATIONS = {
     "zero padding": lambda n: n.norm(n.op("Pad", n.x, n.ints(0, 0, 1, 1, 0, 0, 1, 1))),
     "quantization": lambda n: quantized(n, n.norm(quantized(n, n.x))),
     "a pool with the mark": lambda n: n.norm(
-        n.op("AveragePool", n.x, kernel_shape=[2, 2], count_include_pad=layout._FIRST_MARK)
+        n.op("AveragePool", n.x, kernel_shape=[2, 2], count_include_pad=layout.FIRST_MARK)
     ),
 }
 

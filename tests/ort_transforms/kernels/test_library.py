@@ -1,5 +1,7 @@
 """Whether the library is there, and what is said when it is not."""
 
+import importlib.util
+
 import onnxruntime
 import pytest
 
@@ -9,24 +11,25 @@ from tests.support.users import image_model
 
 
 def test_status_names_the_fastest_instruction_set():
-    names = kernels.instruction_sets()
+    names = library.instruction_sets()
     assert names[-1] == "portable" and f"kernels: {names[0]} for norms" in library.status()
 
 
 def test_the_switch(monkeypatch):
-    monkeypatch.setenv(kernels.SWITCH, "0")
-    assert not kernels.available()
-    assert "NORMPLUGIN_KERNELS is 0" in kernels.status()
+    monkeypatch.setenv(library.SWITCH, "0")
+    assert not library.available()
+    assert "NORMPLUGIN_KERNELS is 0" in library.status()
 
 
 @pytest.mark.parametrize(("content", "words"), [(None, "not compiled"), (b"text", "do not load")])
-def test_a_missing_or_damaged_library(monkeypatch, tmp_path, content, words):
-    monkeypatch.setattr(library, "LIBRARY", tmp_path / "library.so")
-    monkeypatch.setattr(library, "_loaded", library._loaded.__wrapped__)
+def test_a_missing_or_damaged_library(tmp_path, content, words):
+    library = importlib.util.module_from_spec(importlib.util.find_spec("normplugin.native.library"))
+    library.__loader__.exec_module(library)  # A copy of the module, which has loaded nothing yet.
+    library.LIBRARY = tmp_path / "library.so"
     if content:
         library.LIBRARY.write_bytes(content)
-    assert not kernels.available()
-    assert words in kernels.status() and "python -m normplugin.native.build" in kernels.status()
+    assert not library.available()
+    assert words in library.status() and "python -m normplugin.native.build" in library.status()
 
 
 @pytest.mark.parametrize(

@@ -9,9 +9,10 @@ import onnxruntime
 import pytest
 from onnx import TensorProto, helper
 
+from normplugin.native import library
 from ort_transforms import kernels
 
-LIBRARY = os.environ.get("NORMPLUGIN_TEST_LIBRARY", str(kernels.LIBRARY))
+LIBRARY = os.environ.get("NORMPLUGIN_TEST_LIBRARY", str(library.LIBRARY))
 INPUTS = ("x", "scale", "bias", "slope_before", "slope_after", "residual")
 EPSILON = 2**-7
 FENCE, FENCE_SIZE = np.float32(-7.25), 32
@@ -34,7 +35,7 @@ LAYOUTS = {
 
 @pytest.fixture(params=["avx512", "avx2", "portable"])
 def instructions(request):
-    if request.param not in kernels.instruction_sets():
+    if request.param not in library.instruction_sets():
         pytest.skip(f"this processor lacks {request.param}")
     return request.param
 
@@ -47,9 +48,9 @@ def layout(request):
 def session(names, threads=1, **attributes):
     inputs = [name if name in names else "" for name in INPUTS]
     attributes = {"epsilon": EPSILON} | attributes
-    node = helper.make_node(kernels.OPERATOR, inputs, ["y"], domain=kernels.DOMAIN, **attributes)
+    node = helper.make_node(kernels.OPERATOR, inputs, ["y"], domain=library.DOMAIN, **attributes)
     *given, y = (helper.make_tensor_value_info(n, TensorProto.FLOAT, None) for n in [*names, "y"])
-    opsets = [helper.make_opsetid("", 17), helper.make_opsetid(kernels.DOMAIN, 1)]
+    opsets = [helper.make_opsetid("", 17), helper.make_opsetid(library.DOMAIN, 1)]
     model = helper.make_model(
         helper.make_graph([node], "norm", given, [y]), ir_version=8, opset_imports=opsets
     )
