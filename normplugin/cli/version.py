@@ -11,6 +11,7 @@ import typer
 from normplugin.base.report import printable
 from normplugin.base.requirements import too_old
 from normplugin.cli import scripting
+from normplugin.native import library
 
 # A runtime comes under several names, such as a build for GPUs, so each is found by its module.
 _MODULES = ("onnxruntime", "openvino", "onnx", "onnx_ir", "numpy")
@@ -39,11 +40,7 @@ def options(
         notes.append(
             f"{' and '.join(builds)} overwrite each other's files; uninstall all, then install one"
         )
-    for point in metadata.entry_points(group="normplugin.version"):
-        try:
-            notes.append(point.load()())
-        except ImportError as error:
-            notes.append(f"{point.name}: needs the package {error.name}")
+    notes.append(library.status())
     scripting.tell(version=own, packages=packages, notes=notes)
     lines = [f"{name} {number}" for name, number in ({"normplugin": own} | packages).items()]
     typer.echo("\n".join(map(printable, lines + notes)))
