@@ -1,4 +1,4 @@
-"""Which form ONNX Runtime runs best. normplugin/forms/README.md gives the reasons and the figures."""
+"""Which form ONNX Runtime runs best. normplugin/forms/README.md says why."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Which form OpenVINO runs best. normplugin/forms/README.md gives the reasons and the figures."""
+"""Which form OpenVINO runs best. normplugin/forms/README.md says why."""
 
 from __future__ import annotations
 

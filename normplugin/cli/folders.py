@@ -112,9 +112,10 @@ def run_each(models: list[Path], work: Callable[[Path], object]) -> dict[Path, O
         outcomes[name] = outcome = Outcome()
         try:
             with scripting.gathering(outcome), explained():
-                work(name)
-        except typer.Exit as end:
-            outcome.status = end.exit_code
+                try:
+                    work(name)
+                except typer.Exit as end:  # To ``explained`` it would be a fault.
+                    outcome.status = end.exit_code
         except NormpluginError as error:
             outcome.status, outcome.error = scripting.BAD_INPUT, str(error)
     return outcomes

@@ -77,7 +77,7 @@ class ResizeFlags:
 def of_config(config: Path | None) -> Geometry | None:
     """None if the config has no geometry that we can reproduce."""
     try:
-        return config and Geometry.load(config)
+        return Geometry.load(config) if config else None
     except NormpluginError:
         return None
 

@@ -25,7 +25,7 @@ from normplugin.graph.tensors import (
     varying_axes,
 )
 from normplugin.graph.terms import Term, constant
-from normplugin.graph.weights import TIED, Weights
+from normplugin.graph.weights import Weights
 
 UNREAD_WEIGHTS = (
     "the layer's weights or bias are not constant, or are quantized in blocks or below 8 bits"
@@ -153,8 +153,8 @@ class QuantizedWeights(Weights):
             return "the type of the layer's quantized weights cannot hold their new scales"
         if (self._factor <= 0).any() and self._levels() is None:
             return "a scale that is not positive would take a quantized weight out of its range"
-        is_copied = self._moves_levels or grid.views or isinstance(grid.quantizer, ops.Quantize)
-        return TIED if is_copied and self.is_tied else None
+        # Tied levels keep their scales too, or OpenVINO picks a kernel that rounds the input.
+        return super().obstacle()
 
     def survive_rounding(self) -> bool:
         return True

@@ -116,12 +116,12 @@ def test_weights_that_are_transposed_after_their_quantizer(runtime):
     assert folded(rewrite(runtime, n, n.op("Mul", n.op("MatMul", n.input(2, 16), w), n.signed(8))))
 
 
-def test_tied_levels_take_positive_scales_without_a_copy(runtime):
+def test_tied_levels_keep_their_scales(runtime):
     n = Net(opset=13)
     w = weights(n, (40, 40), axis=1)[0]
     ends = [n.op("Mul", n.op("MatMul", n.input(2, 40), w), s(40)) for s in (n.positive, n.signed)]
     result = rewrite(runtime, n, *ends)
-    assert len(folded(result)) == 1 and refused(result, "stored twice")
+    assert not folded(result) and refused(result, "stored twice")
 
 
 def blocks(n):
