@@ -21,13 +21,7 @@ from ort_transforms.storage import roots
 
 # The first with Range, CumSum and pads that are computed.
 FRAMING_OPSET = 11
-_ELEMENTWISE = {
-    name.lower(): name
-    for name in (
-        *ELEMENTWISE,
-        "Sin",
-    )
-}
+_ELEMENTWISE = {name.lower(): name for name in (*ELEMENTWISE, "Sin")}
 _REDUCTIONS = {kind: name for name, kind in REDUCTIONS.items()}
 _END = 2**63 - 1
 Readers = tuple[list[tuple[ir.Node, int]], list[int]]

@@ -184,6 +184,8 @@ def _operation(op: ops.Op, inputs: list[Any]) -> Any:
             return kernel_on(x, attributes)
         case operators.RunningSum(axis):
             return opset.cum_sum(x, _ints(axis))
+        case operators.Contraction(equation):
+            return opset.einsum(inputs, equation)
         case operators.Border():
             return opset.pad(*inputs[:3], "constant", inputs[3])
         case operators.Interpolation(kernel):

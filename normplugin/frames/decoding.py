@@ -11,9 +11,20 @@ import numpy as np
 from normplugin.frames.image import Image, Span
 from normplugin.graph.tensors import F32, Array
 from normplugin.pixels import colours, operators
-from normplugin.pixels.formulas import Tensor, concatenate, floor, to_levels
+from normplugin.pixels.formulas import (
+    I32,
+    U8,
+    Tensor,
+    arange,
+    concatenate,
+    floor,
+    rescaled,
+    to_levels,
+)
 
 Decoder: TypeAlias = Callable[["Yuv", Span, Span], Image]
+# A share of 1, where shares are whole numbers.
+_ONE = 1 << 15
 
 
 @dataclass(frozen=True)
@@ -49,19 +60,26 @@ class Yuv:
         below = x.cut({1: (height, self.format.rows(height))}).reshape(0, 2, -1, width // 2)
         return window, below.cut({2: (top, bottom), 3: (columns[0] // 2, columns[1] // 2)})
 
+    def apart(self, chroma: Tensor) -> Tensor:
+        """As [N, 2, pixels], in the order of ``shares``."""
+        if self.format.name == "i420":
+            return chroma.reshape(0, 2, -1)
+        return chroma.reshape(0, -1, 2).transpose(0, 2, 1)
+
+    @property
+    def shares(self) -> Array:
+        """What each of the two colours adds to red, green and blue."""
+        return colours.MATRICES[self.matrix].chroma[:: -1 if self.format.name == "nv21" else 1]
+
 
 def by_arithmetic(yuv: Yuv, rows: Span, columns: Span) -> Image:
     """All that can be is done before the colours are repeated."""
     height, width = rows[1] - rows[0], columns[1] - columns[0]
     (luma, chroma), matrix = yuv.planes(rows, columns), colours.MATRICES[yuv.matrix]
-    if yuv.format.name == "i420":
-        chroma = chroma.reshape(0, 2, -1)
-    else:
-        chroma = chroma.reshape(0, -1, 2).transpose(0, 2, 1)
-    shares, unit = matrix.chroma[:: -1 if yuv.format.name == "nv21" else 1].T, yuv.format.unit
+    unit = yuv.format.unit
     # Centred, the colours stay small where floats are narrow. They are subtracted, as a
     # quantizer would take an Add. All that is constant goes with them, as they are the fewest.
-    less = _mixed(chroma.astype(F32) - 128, -shares)
+    less = _mixed(yuv.apart(chroma).astype(F32) - 128, -yuv.shares.T)
     less = less - (0.5 - matrix.black * matrix.gain)
     less = less.reshape(0, 3, height // unit[0], width // 2).then(operators.Repetition(*unit))
     bright = luma.reshape(0, 1, height, width).astype(F32)
@@ -78,7 +96,7 @@ def by_arithmetic(yuv: Yuv, rows: Span, columns: Span) -> Image:
 def by_operator(yuv: Yuv, rows: Span, columns: Span) -> Image:
     """The operator knows one matrix, and colours at half the height."""
     if yuv.matrix != colours.USUAL_MATRIX or not yuv.format.has_planes:
-        return by_arithmetic(yuv, rows, columns)
+        return _in_whole_numbers(yuv, rows, columns)
     luma, chroma = yuv.planes(rows, columns)
     if yuv.format.name == "i420":
         pairs = chroma.transpose(0, 2, 3, 1)
@@ -91,12 +109,29 @@ def by_operator(yuv: Yuv, rows: Span, columns: Span) -> Image:
     return Image(rgb, rows[1] - rows[0], columns[1] - columns[0], 3, True, is_planar=False)
 
 
+def _in_whole_numbers(yuv: Yuv, rows: Span, columns: Span) -> Image:
+    """NNCF leaves these alone, and on OpenVINO they are faster than floats too."""
+    height, width, tall = rows[1] - rows[0], columns[1] - columns[0], yuv.format.unit[0]
+    (luma, chroma), matrix = yuv.planes(rows, columns), colours.MATRICES[yuv.matrix]
+    u, v = (yuv.apart(chroma).cut({1: (at, at + 1)}).astype(I32) - 128 for at in (0, 1))
+    from_u, from_v = np.rint(yuv.shares * _ONE)[..., None]
+    colour = (u * from_u + v * from_v).reshape(0, 3, -1, 1, width // 2).take(arange(width) // 2, 4)
+    bright = luma.reshape(0, 1, -1, tall, width).maximum(matrix.black).astype(I32) - matrix.black
+    rgb = rescaled(bright * round(matrix.gain * _ONE) + colour, _ONE).maximum(0).minimum(255)
+    return Image(rgb.astype(U8).reshape(0, 3, height, width), height, width, 3, True, True)
+
+
 def to_gray(image: Image, order: str) -> Image:
     x = image.planar().pixels.reshape(0, image.channels, -1)
     shares = colours.to_gray(np.eye(image.channels, 3), order).T
-    gray = _mixed(x.astype(F32), shares).reshape(0, 1, *image.size)
-    gray = to_levels(gray).astype(x.dtype) if image.levels else gray
-    return replace(image, pixels=gray, channels=1, is_planar=True)
+    if x.dtype == U8 and not x.sheet.shielded:  # NNCF would round the weights of a product.
+        planes = (x.cut({1: (at, at + 1)}).astype(I32) for at in range(3))
+        parts = [p * round(share * _ONE) for p, share in zip(planes, shares[0], strict=False)]
+        gray = rescaled(parts[0] + parts[1] + parts[2], _ONE).astype(U8)
+    else:
+        gray = _mixed(x.astype(F32), shares)
+        gray = to_levels(gray).astype(x.dtype) if image.levels else gray
+    return replace(image, pixels=gray.reshape(0, 1, *image.size), channels=1, is_planar=True)
 
 
 def _mixed(x: Tensor, shares: Array) -> Tensor:

@@ -102,9 +102,12 @@ class Tensor:
     def __matmul__(self, other: Values) -> Tensor:
         return self.then(ops.Product(), self.sheet.tensor(other, self.dtype))
 
-    def weighted(self, weights: Values, equation: str) -> Tensor:
-        """``weights @ self`` in f32, which ``equation`` spells for einsum."""
-        op = operators.Contraction(equation) if self.sheet.shielded else ops.Product()
+    def weighted(self, weights: Values, equation: str, hidden: bool = False) -> Tensor:
+        """``weights @ self`` in f32. To be ``hidden`` from quantizers, it is einsum's ``equation``.
+
+        That is slower, as the operands are copied.
+        """
+        op = operators.Contraction(equation) if hidden or self.sheet.shielded else ops.Product()
         return self.sheet.tensor(weights, F32).astype(F32).then(op, self.astype(F32))
 
     def astype(self, dtype: DType) -> Tensor:
@@ -204,7 +207,20 @@ def sin(x: Values) -> Values:
     return x.then(ops.Elementwise("sin")) if isinstance(x, Tensor) else np.sin(x)
 
 
+def increments(sums: Values) -> Values:
+    """Undoes a running sum along the last of three axes."""
+    if not isinstance(sums, Tensor):
+        return np.diff(sums, prepend=0)
+    return sums - sums.pad((0, 0, 1), (0, 0, 0), 0).cut({2: (0, -1)})
+
+
+def rescaled(x: Values, one: Values) -> Values:
+    """The whole number nearest to ``x / one``."""
+    return (x + one // 2) // one
+
+
 def to_levels(x: Values) -> Values:
     """The nearest of the 256 gray levels, with halves going up as in Pillow and OpenCV."""
-    # A quantizer would take an Add after a MatMul for a bias, and fail to correct it.
+    # A quantizer would take an Add after a MatMul for a bias, and fail to correct it. OpenVINO's
+    # Round goes wrong behind a product in bf16.
     return floor(x - -0.5).clip(0, 255)

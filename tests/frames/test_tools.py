@@ -1,12 +1,13 @@
 """A baked model in the runtimes' own tools. tests/pipelines has every tool, filter and format."""
 
+import numpy as np
 import pytest
 
 from normplugin import Geometry
 from normplugin.pipeline.steps import Resize
 from normplugin.pixels.sizes import Edges
 from tests.support.frames import Camera, cropping
-from tests.support.runtimes import ORT
+from tests.support.runtimes import ORT, OV
 from tests.support.tools import BUILT_IN, check_survival, halved, with_qdq
 
 CAMERAS = {
@@ -37,3 +38,13 @@ def test_other_geometries_survive_quantization(geometry, tmp_path):
 @pytest.mark.parametrize("tool", [with_qdq, halved])
 def test_the_oldest_opset_survives(tool, tmp_path):
     check_survival(CAMERAS["bytes"], ORT, tool, ORT, tmp_path, opset=11)
+
+
+@pytest.mark.parametrize("filter", ["opencv-bilinear", "pillow-bilinear", "pillow-bicubic"])
+@pytest.mark.parametrize("frame", [(), (102, 150)], ids=["any size", "one size"])
+def test_openvino_rounds_an_onnx_files_bytes_alike(filter, frame):
+    camera = Camera("rgb", cropping(filter).with_frame(*frame) if frame else cropping(filter))
+    model, frames = camera.baked(ORT), camera.noise(102, 150)
+    frames[:, :40] = 255  # A level too much would turn it black.
+    (expected,), (found,) = ORT.run(model, {"x": frames}), OV.run(OV.load(model), {"x": frames})
+    assert np.abs(found - expected).max() <= 1 and (found != expected).mean() < 0.01

@@ -32,6 +32,7 @@ TOOLS = BUILT_IN | {
     "onnxslim": (ORT, in_memory(lambda m, _: onnxslim.slim(m)), ORT),
     "onnxsim": (ORT, in_memory(lambda m, _: onnxsim.simplify(m)[0]), ORT),
     "NNCF on ONNX": (ORT, in_memory(with_nncf), ORT),
+    "NNCF on IR": (OV, with_nncf_for_openvino, OV),
 }
 
 
@@ -48,7 +49,6 @@ def test_frames_of_one_size(tool, tmp_path):
     check_survival(camera, *TOOLS[tool], tmp_path)
 
 
-@pytest.mark.xfail(raises=AssertionError, reason="NNCF quantizes the floats inside these steps")
-def test_nncf_on_openvinos_own_form(tmp_path):
-    camera = Camera("i420", cropping("pillow-bicubic").with_frame(102, 150), yuv="bt709")
-    check_survival(camera, OV, with_nncf_for_openvino, OV, tmp_path)
+@pytest.mark.parametrize("tool", TOOLS)
+def test_a_gray_network(tool, tmp_path):
+    check_survival(Camera("bgr", cropping("opencv-bilinear"), channels=1), *TOOLS[tool], tmp_path)

@@ -5,6 +5,7 @@ import pytest
 
 from normplugin import Geometry, InputFormat
 from normplugin.pixels.filters import FILTERS
+from tests.support.frames import COLOURS, Camera, cropping
 from tests.support.nets import Net
 from tests.support.users import pixels
 
@@ -29,5 +30,16 @@ def test_a_resize(narrow, precision, runtime, filter, form):
     run = narrow(baked.model)
     for size in sizes:
         frames = pixels(1, *size, 3)
-        gaps = np.abs(np.moveaxis(run(frames)[0], 1, -1) - geometry.apply(frames))
-        assert gaps.max() <= LEVELS[precision] and gaps.mean() <= 1
+        frames[:, :9] = 255  # A level too much would turn it black.
+        gaps = np.moveaxis(run(frames)[0], 1, -1) - geometry.apply(frames)
+        assert np.abs(gaps).max() <= LEVELS[precision] and np.abs(gaps).mean() <= 1
+        assert abs(gaps.mean()) < 0.4
+
+
+@pytest.mark.parametrize(("filter", "color"), [*zip(FILTERS, COLOURS[::-1], strict=True)])
+def test_a_cameras_format(narrow, precision, runtime, filter, color):
+    yuv = "bt709" if color in ("i420", "nv21") else None
+    camera = Camera(color, cropping(filter), 1 if color == "bgra" else 3, yuv)
+    run = narrow(camera.baked(runtime))
+    # Decoding may be a level off as well.
+    assert camera.levels_off(lambda frames: run(frames)[0]) <= LEVELS[precision] + 1

@@ -12,7 +12,17 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 from normplugin.pixels.filters import Filter
-from normplugin.pixels.formulas import U8, Values, arange, floats, maximum, minimum, whole
+from normplugin.pixels.formulas import (
+    U8,
+    Values,
+    arange,
+    floats,
+    increments,
+    maximum,
+    minimum,
+    rescaled,
+    whole,
+)
 
 # Weights on their way to bytes are whole numbers that add up to this. Products fit 32 bits.
 _UNIT = 1 << 14
@@ -122,18 +132,15 @@ class Band:
         above, below = fine.max(), maximum((0 - fine).max(), 0)
         one = minimum(_SPREAD * _UNIT // (above + below), _UNIT)
         zero = below * one // _UNIT + 3
-        sums, total = fine.cumsum(2), fine.sum(2, keepdims=True)
-        # Runtimes divide negative numbers differently, so the sums are raised by their total.
-        ends = sums + total, sums + total - fine
-        after, before = ((each * one + total // 2) // total for each in ends)
-        return (after - before + zero).astype(U8), zero.astype(U8), one
+        sums = rescaled(fine.cumsum(2) * one, fine.sum(2, keepdims=True))
+        return (increments(sums) + zero).astype(U8), zero.astype(U8), one
 
-    def neighbours(self) -> tuple[Values, Values, Values]:
-        """For a line between two pixels: their indices, and the weight of the second."""
+    def neighbours(self, one: int) -> tuple[Values, Values, Values]:
+        """For a line between two pixels: their indices, and the second one's share of ``one``."""
         rows = arange(self.count) + self.first
         second = self._centre(rows)
         gap = (2 * rows + 1) * self.source - (2 * second - 1) * self.target
-        share = floats(gap) / floats(2 * self.target)
+        share = whole((gap * one + self.target) // (2 * self.target))
         last = self.extent - 1
         return minimum(maximum(second - 1, 0), last), minimum(second, last), share
 

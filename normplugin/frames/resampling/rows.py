@@ -95,26 +95,35 @@ def times_floats(x: Tensor, axis: int, band: Band, planes: Tensor) -> Tensor:
 
     Each plane gets a copy of the weights, as OpenVINO on ARM cannot broadcast a part of a batch.
     """
-    # Copies that were gathered from a constant would pass for a layer's weights with NNCF.
-    zeros = floats(arange(planes).reshape(-1, 1, 1, 1) * 0)
-    weights = (zeros + band.weights).reshape(-1, band.block, band.length)
+    weights = copies(band.weights, planes).reshape(-1, band.block, band.length)
     blocks = x.take(band.taps, axis).reshape(planes * band.blocks, band.length, -1)
-    return blocks.weighted(weights, "brk,bkw->brw")
+    # A quantizer would clip what the first pass has overshot.
+    overshot = x.dtype != U8 and not band.filter.pillow and band.filter.reach > 1
+    return blocks.weighted(weights, "brk,bkw->brw", hidden=overshot)
+
+
+def copies(weights: Values, count: Tensor) -> Tensor:
+    """Along a new first axis. NNCF would round constants, but leaves what follows from a shape."""
+    copied: Tensor = floats(arange(count).reshape(-1, 1, 1, 1) * 0) + weights
+    return copied
 
 
 def _times_bytes(x: Tensor, axis: int, band: Band) -> Tensor:
     weights, zero, one = band.byte_weights()
     ends, slabs = band.blocks * np.arange(band.slabs + 1) // band.slabs, []
+    # A quantizer's own inference of shapes gives up unless it sees that the slabs agree.
+    leading, length = (x.shape.cut({0: span}) for span in ((0, axis), (axis + 1, axis + 2)))
     for at in range(band.slabs):
         part, taps = (
             between(each, item(ends, at), item(ends, at + 1)) if band.slabs > 1 else each
             for each in (weights, band.taps)
         )
         operands = [x.sheet.tensor(each, U8) for each in (part, x.take(taps, axis), zero)]
-        levels: Tensor = (x.sheet.apply(ByteProduct(), operands, I32) + one // 2) / one
+        rows = 1 if isinstance(one, Tensor) else len(part) * band.block
+        sums: Tensor = x.sheet.apply(ByteProduct(), operands, I32) + one // 2
+        # OpenVINO rounds a division up if it can fuse it. Reshapes keep it apart, unless the
+        # divisor is one stored number.
+        ones = one if isinstance(one, Tensor) else np.full((rows, 1), one)
+        levels = (sums.reshape(-1, rows, length) / ones).reshape(leading, -1, length)
         slabs.append((levels.clip(0, 255) if band.filter.reach > 1 else levels).astype(U8))
-    if band.slabs > 1:
-        # A quantizer's own inference of shapes gives up unless it sees that the slabs agree.
-        leading, length = (x.shape.cut({0: span}) for span in ((0, axis), (axis + 1, axis + 2)))
-        slabs = [slab.reshape(leading, -1, length) for slab in slabs]
     return concatenate(slabs, axis)

@@ -8,17 +8,19 @@ from normplugin.frames.image import Image, Picture, Span, all_of
 from normplugin.frames.resampling import rows
 from normplugin.frames.resampling.bands import Band
 from normplugin.graph.tensors import F32
-from normplugin.pixels.formulas import arange, concatenate, item, to_levels
+from normplugin.pixels.formulas import I32, U8, arange, concatenate, item, rescaled, to_levels
 
 # Two vector registers of floats, and as many strips as are worth their nodes.
 _STRIP_WIDTH, _MOST_STRIPS = 32, 21
+# What the weights of a line add up to, as in OpenCV.
+_ONE = 2048
 
 
 def resample(picture: Picture, down: Band, across: Band) -> Image:
     if down.filter.pillow:
         return _in_strips(picture.window(down.span, across.span), down, across)
-    if down.filter.reach == 1:
-        return _from_corners(all_of(picture), down, across)
+    if down.filter.reach == 1 and (image := all_of(picture)).pixels.dtype == U8:
+        return _from_corners(image, down, across)
     return rows.resample(picture, down, across)
 
 
@@ -27,7 +29,7 @@ def _in_strips(image: Image, down: Band, across: Band) -> Image:
     across = across.in_blocks(min(-(-across.usual_count // _STRIP_WIDTH), _MOST_STRIPS))
     x = image.planar().pixels.reshape(0, -1, image.width)
     batch = image.pixels.shape.take([0], 0)
-    weights, parts = across.weights.transpose(0, 2, 1), []
+    weights, parts = rows.copies(across.weights, batch.minimum(1)).take(0, 0).transpose(0, 2, 1), []
     for at, span in enumerate(_spans(across)):
         y = x.cut({2: span}).astype(F32) @ weights.take(at, 0)
         y = (to_levels(y) if image.levels else y).reshape(0, image.channels, image.height, -1)
@@ -48,20 +50,19 @@ def _spans(band: Band) -> list[Span]:
 
 
 def _from_corners(image: Image, down: Band, across: Band) -> Image:
-    """Mixes the four pixels around each point, and makes floats of no others."""
-    (*pair, lower), (*columns, further) = down.neighbours(), across.neighbours()
+    """Mixes the four pixels around each point, in whole numbers, which NNCF leaves alone."""
+    (*pair, lower), (*columns, further) = down.neighbours(_ONE), across.neighbours(_ONE)
     x, channels = image.pixels, image.channels
     if not image.is_planar:
         # Picking single values is fast, and sorts each row's channels on the way.
         x = x.reshape(0, 1, image.height, -1)
         columns = [(each * channels + arange(channels)[:, None]).reshape(-1) for each in columns]
-        further = (further + np.zeros((channels, 1))).reshape(-1)
+        further = (further + np.zeros((channels, 1), I32)).reshape(-1)
     lines = []
     for picked in pair:
-        left, right = (x.take(picked, 2).take(each, 3).astype(F32) for each in columns)
-        lines.append(left * (1 - further) + right * further)
+        left, right = (x.take(picked, 2).take(each, 3).astype(I32) for each in columns)
+        lines.append(left * (_ONE - further) + right * further)
     lower = lower.reshape(-1, 1)
-    y = lines[0] * (1 - lower) + lines[1] * lower
-    y = to_levels(y) if image.levels else y
+    y = rescaled(lines[0] * (_ONE - lower) + lines[1] * lower, _ONE**2).astype(U8)
     y = y if image.is_planar else y.reshape(0, down.count, channels, -1).transpose(0, 2, 1, 3)
     return image.holding_planes(y, (down.count, across.count))
