@@ -106,28 +106,37 @@ def rows(names, peers, loads, minutes):
             except Exception as error:  # The other rows are worth keeping.
                 print(f"{name} FAILED on {load.runtime}: {error}", file=sys.stderr)
                 continue
-        print(line(row, (*OURS, "limit", *peers)), load.runtime, file=sys.stderr, flush=True)
+        print(line([row], peers), load.runtime, file=sys.stderr, flush=True)
     return [done[name, load] for load in RUNTIMES for name in names if (name, load) in done]
 
 
-def line(row, keys):
-    speedups = row["speedups"]
-    cells = [row["model"], f"{row['milliseconds']:.1f}"]
-    cells += [f"{speedups[key]:.2f}" if key in speedups else "" for key in keys]
-    cells += [f"{row['noise']:.0%}", str(row["loads"])]
-    error = row["error"]
-    cells += ["" if error is None else f"{error:.0e}{' (differs)' * (not error <= TOLERANCE)}"]
-    return f"| {' | '.join(cells)} |"
+def line(rows, peers):
+    """One model's rows, one for each runtime, side by side."""
+    cells = [f"`{rows[0]['model']}`"]
+    for row in rows:
+        cells.append(f"{row['milliseconds']:.1f}")
+        speedups = (row["speedups"].get(key) for key in columns(row["runtime"], peers))
+        cells += [f"{speedup:.2f}" if speedup else "" for speedup in speedups]
+    cells += [f"{100 * max(r['noise'] for r in rows):.0f}", str(min(r["loads"] for r in rows))]
+    errors = [row["error"] for row in rows if row["error"] is not None]
+    differs = " (differs)" * (not all(error <= TOLERANCE for error in errors))
+    return f"| {' | '.join(cells)} | {f'{max(errors):.0e}{differs}' if errors else ''} |"
+
+
+def columns(runtime, peers):
+    return [*(OURS if runtime == OnnxDocument.runtime else OURS[:1]), "limit", *peers]
 
 
 def run(names, peers, loads, minutes, chart_path):
-    found = rows(names, peers, loads, minutes)
-    for load in RUNTIMES:
-        keys = [*(OURS if load is OnnxDocument else OURS[:1]), "limit", *peers]
-        speedups = " | ".join(f"{key}, \N{MULTIPLICATION SIGN}" for key in keys)
-        print(f"| On {load.runtime} | Original, ms | {speedups} | Noise | Loads | Relative error |")
-        print("|---|" + "--:|" * (len(keys) + 4))
-        print(*(line(row, keys) for row in found if row["runtime"] == load.runtime), "", sep="\n")
+    found, header = rows(names, peers, loads, minutes), ["Model"]
+    for runtime in (load.runtime for load in RUNTIMES):
+        speedups = (f"{key}, \N{MULTIPLICATION SIGN}" for key in columns(runtime, peers))
+        header += [f"{runtime}, ms", *speedups]
+    header += ["Noise, %", "Loads", "Relative error"]
+    print(f"| {' | '.join(header)} |\n|---|{'--:|' * (len(header) - 1)}")
+    for name in names:
+        if len(both := [row for row in found if row["model"] == name]) == len(RUNTIMES):
+            print(line(both, peers))
     if chart_path:
         from benchmarks import chart
 

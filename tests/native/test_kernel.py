@@ -52,7 +52,11 @@ def resized(image, height, width, filter):
     source, kind = filter.split("-")
     if source == "opencv":
         flag = getattr(cv2, f"INTER_{kind.removeprefix('bi').upper()}")
-        return cv2.resize(image, (width, height), interpolation=flag).reshape(height, width, -1)
+        image = np.atleast_3d(image)
+        # On ARM, other libraries take over for up to four channels, and round differently.
+        copies = 5 if "KleidiCV" in cv2.getBuildInformation() else 1
+        wide = cv2.resize(np.tile(image, copies), (width, height), interpolation=flag)
+        return wide.reshape(height, width, -1)[..., : image.shape[2]]
     # In two calls, as Pillow 13 resizes some images vertically first.
     how, picture = Image.Resampling[kind.upper()], Image.fromarray(image)
     picture = picture.resize((width, picture.height), how).resize((width, height), how)
