@@ -223,10 +223,13 @@ def _quantizer(node: Node[Any], x: Any) -> Any:
 
 
 def _dimension(size: int | str | None) -> Any:
-    """Only a frame's sides have names here. Their bound refuses an empty frame before the run,
-    which matters as a call on one thread drops every error of the run itself.
+    """Only a frame's sides have names here. A bound refuses an empty frame before the run, which
+    matters as a call on one thread drops every error of the run itself. The width has none, or
+    Model API would take the size for fixed.
     """
-    return ov.Dimension(1, -1) if isinstance(size, str) else ov.Dimension(size or -1)
+    if isinstance(size, str):
+        return ov.Dimension(-1) if size.endswith("width") else ov.Dimension(1, -1)
+    return ov.Dimension(size or -1)
 
 
 def _ints(values: Any) -> Any:

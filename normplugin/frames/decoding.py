@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import reduce
+from operator import add
 from typing import TypeAlias
 
 import numpy as np
@@ -15,7 +17,6 @@ from normplugin.pixels.formulas import (
     I32,
     U8,
     Tensor,
-    arange,
     concatenate,
     floor,
     rescaled,
@@ -72,31 +73,45 @@ class Yuv:
         return colours.MATRICES[self.matrix].chroma[:: -1 if self.format.name == "nv21" else 1]
 
 
-def by_arithmetic(yuv: Yuv, rows: Span, columns: Span) -> Image:
+def in_floats(yuv: Yuv, rows: Span, columns: Span) -> Image:
     """All that can be is done before the colours are repeated."""
     height, width = rows[1] - rows[0], columns[1] - columns[0]
     (luma, chroma), matrix = yuv.planes(rows, columns), colours.MATRICES[yuv.matrix]
-    unit = yuv.format.unit
     # Centred, the colours stay small where floats are narrow. They are subtracted, as a
     # quantizer would take an Add. All that is constant goes with them, as they are the fewest.
-    less = _mixed(yuv.apart(chroma).astype(F32) - 128, -yuv.shares.T)
-    less = less - (0.5 - matrix.black * matrix.gain)
-    less = less.reshape(0, 3, height // unit[0], width // 2).then(operators.Repetition(*unit))
-    bright = luma.reshape(0, 1, height, width).astype(F32)
+    less = _mixed(yuv.apart(chroma) - 128, -yuv.shares.T) - (0.5 - matrix.black * matrix.gain)
+    less = less.reshape(0, 3, height // yuv.format.unit[0], width // 2)
+    bright = luma.reshape(0, 1, height, width)
     bright = bright.clip(matrix.black, 255) * matrix.gain if matrix.black else bright
-    if luma.sheet.shielded:
-        # A quantizer's own inference of shapes gives up unless it sees that these sizes agree.
-        sizes = bright.shape
-        less = less.reshape(sizes.cut({0: (0, 1)}), 3, sizes.cut({0: (2, 4)}))
-    # Where each operator makes a pass of its own, rounding down is left to the cast to bytes.
-    rgb = bright - less if luma.sheet.shielded else floor(bright - less)
-    return Image(rgb.clip(0, 255).astype(luma.dtype), height, width, 3, True, is_planar=True)
+    rgb = floor(bright - less.then(operators.Repetition(*yuv.format.unit)))
+    return Image(rgb.clip(0, 255), height, width, 3, True, is_planar=True)
+
+
+def in_whole_numbers(yuv: Yuv, rows: Span, columns: Span) -> Image:
+    """Quantizers leave these alone. Rows that share their colours get an axis of their own."""
+    height, width, tall = rows[1] - rows[0], columns[1] - columns[0], yuv.format.unit[0]
+    (luma, chroma), matrix = yuv.planes(rows, columns), colours.MATRICES[yuv.matrix]
+    bright = luma.reshape(0, -1, tall, width).astype(I32).maximum(matrix.black)
+    gain = round(matrix.gain * _ONE)
+    bright = bright * gain + (_ONE // 2 - matrix.black * gain)
+    # A quantizer's own inference of shapes gives up unless it sees that these sizes agree.
+    sizes = bright.shape.cut({0: (0, 2)}), 1, bright.shape.cut({0: (3, 4)})
+    narrow = (
+        yuv.apart(chroma).cut({1: (at, at + 1)}).reshape(0, 1, -1, width // 2) for at in (0, 1)
+    )
+    pair = [x.then(operators.Repetition(1, 2)).reshape(*sizes).astype(I32) - 128 for x in narrow]
+    planes = []
+    for shares in np.rint(yuv.shares.T * _ONE).astype(int).tolist():
+        colour = reduce(add, (x * share for x, share in zip(pair, shares, strict=True) if share))
+        planes.append(((bright + colour) / _ONE).clip(0, 255).astype(U8))
+    rgb = concatenate(planes, 1).reshape(0, 3, height, width)
+    return Image(rgb, height, width, 3, True, is_planar=True)
 
 
 def by_operator(yuv: Yuv, rows: Span, columns: Span) -> Image:
     """The operator knows one matrix, and colours at half the height."""
     if yuv.matrix != colours.USUAL_MATRIX or not yuv.format.has_planes:
-        return _in_whole_numbers(yuv, rows, columns)
+        return in_whole_numbers(yuv, rows, columns)
     luma, chroma = yuv.planes(rows, columns)
     if yuv.format.name == "i420":
         pairs = chroma.transpose(0, 2, 3, 1)
@@ -109,25 +124,13 @@ def by_operator(yuv: Yuv, rows: Span, columns: Span) -> Image:
     return Image(rgb, rows[1] - rows[0], columns[1] - columns[0], 3, True, is_planar=False)
 
 
-def _in_whole_numbers(yuv: Yuv, rows: Span, columns: Span) -> Image:
-    """NNCF leaves these alone, and on OpenVINO they are faster than floats too."""
-    height, width, tall = rows[1] - rows[0], columns[1] - columns[0], yuv.format.unit[0]
-    (luma, chroma), matrix = yuv.planes(rows, columns), colours.MATRICES[yuv.matrix]
-    u, v = (yuv.apart(chroma).cut({1: (at, at + 1)}).astype(I32) - 128 for at in (0, 1))
-    from_u, from_v = np.rint(yuv.shares * _ONE)[..., None]
-    colour = (u * from_u + v * from_v).reshape(0, 3, -1, 1, width // 2).take(arange(width) // 2, 4)
-    bright = luma.reshape(0, 1, -1, tall, width).maximum(matrix.black).astype(I32) - matrix.black
-    rgb = rescaled(bright * round(matrix.gain * _ONE) + colour, _ONE).maximum(0).minimum(255)
-    return Image(rgb.astype(U8).reshape(0, 3, height, width), height, width, 3, True, True)
-
-
 def to_gray(image: Image, order: str) -> Image:
     x = image.planar().pixels.reshape(0, image.channels, -1)
     shares = colours.to_gray(np.eye(image.channels, 3), order).T
     if x.dtype == U8 and not x.sheet.shielded:  # NNCF would round the weights of a product.
         planes = (x.cut({1: (at, at + 1)}).astype(I32) for at in range(3))
         parts = [p * round(share * _ONE) for p, share in zip(planes, shares[0], strict=False)]
-        gray = rescaled(parts[0] + parts[1] + parts[2], _ONE).astype(U8)
+        gray = rescaled(reduce(add, parts), _ONE).astype(U8)
     else:
         gray = _mixed(x.astype(F32), shares)
         gray = to_levels(gray).astype(x.dtype) if image.levels else gray

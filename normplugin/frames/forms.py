@@ -29,7 +29,7 @@ def table(target: Target, on_the_cpu: Form) -> Table:
 
 def byte_products(node: Node[Any]) -> Term:
     """for a CPU, on blocks of rows"""
-    return written(node, Technique(rows.resample, decoding.by_arithmetic, shielded=True))
+    return written(node, Technique(rows.resample, decoding.in_whole_numbers, shielded=True))
 
 
 def float_strips(node: Node[Any]) -> Term:
@@ -39,7 +39,7 @@ def float_strips(node: Node[Any]) -> Term:
 
 def plain_floats(node: Node[Any]) -> Term:
     """in portable operators"""
-    return written(node, Technique(planes.resample, decoding.by_arithmetic, bytes=False))
+    return written(node, Technique(planes.resample, decoding.in_floats, bytes=False))
 
 
 def portable(node: Node[Any]) -> Term:

@@ -35,7 +35,7 @@ def flags_for(config: Path, graph: Graph, declared_axes: dict[str, int | None]) 
         for geometry, flags in [*_geometries(config, size), (None, [])]:
             with suppress(NormpluginError):
                 planning.for_input(name, network, Request(numbers, fed, geometry))
-                return ["--config", str(config), *flags, *typed]
+                return ["--config", config.as_posix(), *flags, *typed]
     return []
 
 

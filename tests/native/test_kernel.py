@@ -54,7 +54,9 @@ def resized(image, height, width, filter):
         flag = getattr(cv2, f"INTER_{kind.removeprefix('bi').upper()}")
         image = np.atleast_3d(image)
         # On ARM, other libraries take over for up to four channels, and round differently.
-        copies = 5 if "KleidiCV" in cv2.getBuildInformation() else 1
+        # Halving has code of its own, but only for so few.
+        halves = image.shape[:2] == (2 * height, 2 * width)
+        copies = 5 if "KleidiCV" in cv2.getBuildInformation() and not halves else 1
         wide = cv2.resize(np.tile(image, copies), (width, height), interpolation=flag)
         return wide.reshape(height, width, -1)[..., : image.shape[2]]
     # In two calls, as Pillow 13 resizes some images vertically first.

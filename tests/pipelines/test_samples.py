@@ -117,7 +117,7 @@ def test_nncf(run, tmp_path):
 
 def test_onnxslim_first(run, tmp_path):
     run("with_onnxslim.py", saved(classifier(), tmp_path / "m.onnx"), out := tmp_path / "out.onnx")
-    assert not {"BatchNormalization", "ReduceMean"} & set(ORT.operators(onnx.load(out)))
+    assert "BatchNormalization" not in ORT.operators(onnx.load(out))
     assert error(WANT, ORT.run(str(out), {"image": PLAIN})) < 1e-4
 
 

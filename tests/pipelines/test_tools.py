@@ -33,22 +33,29 @@ TOOLS = BUILT_IN | {
     "onnxsim": (ORT, in_memory(lambda m, _: onnxsim.simplify(m)[0]), ORT),
     "NNCF on ONNX": (ORT, in_memory(with_nncf), ORT),
     "NNCF on IR": (OV, with_nncf_for_openvino, OV),
+    "NNCF on IR, from ONNX": (ORT, with_nncf_for_openvino, OV),
 }
+
+
+def check(camera, tool, folder):
+    # NNCF gives a first layer's weights seven bits, and so has to round 63.5 steps.
+    steps = 64 if tool == "NNCF on ONNX" else 63 if "NNCF" in tool else 63.5
+    check_survival(camera, *TOOLS[tool], folder, gain=steps / 63.5)
 
 
 @pytest.mark.parametrize("color", FORMATS)
 @pytest.mark.parametrize("filter", FILTERS)
 @pytest.mark.parametrize("tool", TOOLS)
 def test_frames_of_any_size(tool, filter, color, tmp_path):
-    check_survival(Camera(color, cropping(filter)), *TOOLS[tool], tmp_path)
+    check(Camera(color, cropping(filter)), tool, tmp_path)
 
 
 @pytest.mark.parametrize("tool", TOOLS)
 def test_frames_of_one_size(tool, tmp_path):
     camera = Camera("i420", cropping("pillow-bicubic").with_frame(102, 150), yuv="bt709")
-    check_survival(camera, *TOOLS[tool], tmp_path)
+    check(camera, tool, tmp_path)
 
 
 @pytest.mark.parametrize("tool", TOOLS)
 def test_a_gray_network(tool, tmp_path):
-    check_survival(Camera("bgr", cropping("opencv-bilinear"), channels=1), *TOOLS[tool], tmp_path)
+    check(Camera("bgr", cropping("opencv-bilinear"), channels=1), tool, tmp_path)

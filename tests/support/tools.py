@@ -68,12 +68,16 @@ BUILT_IN = {
 }
 
 
-def check_survival(camera, writer, tool, reader, folder, opset=17):
-    """Frames of every size are resized as before, and the record still tells how."""
+def check_survival(camera, writer, tool, reader, folder, opset=17, gain=1):
+    """Frames of every size are resized as before, and the record still tells how.
+
+    ``gain`` is what the tool makes of the network's weight of 1.
+    """
     source, target = folder / f"baked{writer.suffix}", folder / f"later{reader.suffix}"
     network = writer.load(copier(camera.channels, opset))
     writer.verbs.bake(network, **camera.arguments).save(source)
     tool(camera, source, target)
+    off = camera.levels_off(lambda x: reader.run(str(target), {"x": x}, optimized=True)[0] / gain)
     # One level more than usual, as a quantized network rounds its own input and output.
-    assert camera.levels_off(lambda x: reader.run(str(target), {"x": x}, optimized=True)[0]) <= 3.01
+    assert off <= 3.01
     assert Geometry.load(target).steps == camera.geometry.steps
