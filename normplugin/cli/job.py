@@ -60,9 +60,15 @@ class Job:
             from normplugin.verify import verification
 
             assert document.path
-            pair = load_to_run(document.path, self.output), load(written)
+            # In a variable, the written file would stay mapped, and Windows could not remove it.
             verdict = verification.verify(
-                *pair, self.shapes, self.samples, taken, self.tolerance, budget=self.budget
+                load_to_run(document.path, self.output),
+                load(written),
+                self.shapes,
+                self.samples,
+                taken,
+                self.tolerance,
+                budget=self.budget,
             )
             tell(verification=verdict.as_dict())
             status = scripting.STATUS_OF[verdict.status]

@@ -153,7 +153,7 @@ class QuantizedWeights(Weights):
             return "the type of the layer's quantized weights cannot hold their new scales"
         if (self._factor <= 0).any() and self._levels() is None:
             return "a scale that is not positive would take a quantized weight out of its range"
-        # Tied levels keep their scales too, or OpenVINO picks a kernel that rounds the input.
+        # Tied levels keep their scales too, or a runtime picks a kernel that rounds the input.
         return super().obstacle()
 
     def survive_rounding(self) -> bool:

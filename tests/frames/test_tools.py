@@ -2,13 +2,14 @@
 
 import numpy as np
 import pytest
+from onnxruntime import quantization
 
 from normplugin import Geometry
 from normplugin.pipeline.steps import Resize
 from normplugin.pixels.sizes import Edges
-from tests.support.frames import Camera, cropping
+from tests.support.frames import Camera, copier, cropping
 from tests.support.runtimes import ORT, OV
-from tests.support.tools import BUILT_IN, check_survival, halved, with_qdq
+from tests.support.tools import BUILT_IN, Frames, check_survival, halved, with_qdq
 
 CAMERAS = {
     "bytes": Camera("nv12", cropping("pillow-bicubic")),
@@ -48,3 +49,17 @@ def test_openvino_rounds_an_onnx_files_bytes_alike(filter, frame):
     frames[:, :40] = 255  # A level too much would turn it black.
     (expected,), (found,) = ORT.run(model, {"x": frames}), OV.run(OV.load(model), {"x": frames})
     assert np.abs(found - expected).max() <= 1 and (found != expected).mean() < 0.01
+
+
+@pytest.mark.parametrize("filter", ["opencv-bilinear", "pillow-bilinear", "pillow-bicubic"])
+def test_a_dull_calibration_costs_no_more_than_without_baking(filter, tmp_path):
+    """Either way, the network's own quantizer clips what its calibration never reached."""
+    camera = Camera("rgb", cropping(filter))
+    dull, small = camera.noise(240, 320) // 2 + 60, camera.noise(20, 14)
+    results = []
+    for model, ready in ((camera.baked(ORT), np.copy), (copier(), camera.expected)):
+        dtype = np.uint8 if ready is np.copy else np.float32
+        reader = Frames([{"x": ready(dull).astype(dtype)}])
+        quantization.quantize_static(model, path := tmp_path / "int8.onnx", reader)
+        results += ORT.run(str(path), {"x": ready(small).astype(dtype)}, optimized=True)
+    assert results[1].max() < 200 and np.abs(results[0] - results[1]).max() <= 3

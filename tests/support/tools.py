@@ -17,8 +17,8 @@ def calibration(camera):
 
 
 class Frames(quantization.CalibrationDataReader):
-    def __init__(self, camera):
-        self.left = calibration(camera)
+    def __init__(self, feeds):
+        self.left = feeds
 
     def get_next(self):
         return self.left.pop() if self.left else None
@@ -30,7 +30,7 @@ def prepared(camera, source, target):
 
 
 def with_qdq(camera, source, target):
-    quantization.quantize_static(source, target, Frames(camera))
+    quantization.quantize_static(source, target, Frames(calibration(camera)))
 
 
 def prepared_with_qdq(camera, source, target):
@@ -40,7 +40,7 @@ def prepared_with_qdq(camera, source, target):
 
 def with_operators(camera, source, target):
     form = quantization.QuantFormat.QOperator
-    quantization.quantize_static(source, target, Frames(camera), quant_format=form)
+    quantization.quantize_static(source, target, Frames(calibration(camera)), quant_format=form)
 
 
 def quantized_dynamically(camera, source, target):
