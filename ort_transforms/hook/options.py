@@ -120,7 +120,8 @@ def examine(options: Any, stand_in: bytes, names: list[str], lacking_data: bytes
     except Exception:
         # add_external_initializers refuses a stand-in, and does not say for which name.
         return Findings(names)
-    if lacking_data and _holds_data_files(options, lacking_data):
+    can_hold_files = hasattr(options, "add_external_initializers_from_files_in_memory")
+    if lacking_data and can_hold_files and _holds_data_files(options, lacking_data):
         raise NormpluginError(
             "the session options hold the external data in memory, where it cannot be read; "
             "rewrite the files beforehand"

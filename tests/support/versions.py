@@ -15,12 +15,20 @@ _PACKAGES = {"onnxruntime": onnxruntime, "openvino": openvino}
 FAULTS = [
     (
         ("onnxruntime", "1.27", "LayerNormalization loses digits at a large mean"),
-        r"\[onnxruntime-(large_mean_layer_norm|in_loop-optimize)"
+        r"\[onnxruntime-(large_mean_layer_norm(-fuse)?\]|in_loop-optimize)"
         r"|test_each_runtime_gets_its_form\[onnxruntime-(long )?groups\]",
     ),
     (
         ("onnxruntime", "1.24", "LayerNormalization takes no row of one value"),
         r"test_a_bias_that_the_operator_cannot_take_stays_outside\[onnxruntime",
+    ),
+    (
+        ("onnxruntime", "1.24", "ConvInteger takes no signed weights"),
+        r"test_the_steps_survive\[quantize_dynamic",
+    ),
+    (
+        ("onnxruntime", "1.24", "the norm kernel must not infer its shape"),
+        r"test_the_library_infers_shapes",
     ),
     (
         ("onnxruntime", "1.32", "LayerNormalization does not broadcast its scale"),

@@ -3,6 +3,8 @@
 
 #include <stdatomic.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 
 #include "../common.h"
 
@@ -69,9 +71,18 @@ size_t one(const Operator *self) { return (void)self, 1; }
 int version(const Operator *self) { return (void)self, VERSION; }
 int in_default_memory(const Operator *self, size_t at) { return (void)self, (void)at, 0; }
 
-static Status *make_domain(Domain **domain) {
+/* Before 1.24 the runtime crashes as it infers the shape of a node that leaves an input out. */
+static const Operator *norm_for(const char *release) {
+    static Operator plain;
+    if (strncmp(release, "1.", 2) || atoi(release + 2) >= 24) return &norm_operator;
+    Operator copy = norm_operator;
+    copy.infer_shape = NULL;
+    return plain = copy, &plain;
+}
+
+static Status *make_domain(Domain **domain, const char *release) {
     TRY(CreateCustomOpDomain("normplugin", domain));
-    TRY(CustomOpDomain_Add(*domain, &norm_operator));
+    TRY(CustomOpDomain_Add(*domain, norm_for(release)));
     TRY(CustomOpDomain_Add(*domain, &frames_operator));
     return CustomOpDomain_Add(*domain, &byte_frames_operator);
 }
@@ -89,7 +100,7 @@ EXPORTED Status *RegisterCustomOps(Options *options, const ApiBase *base) {
     }
     api = table;
     Domain *domain = shared;
-    if (!domain) TRY(make_domain(&domain));
+    if (!domain) TRY(make_domain(&domain, base->get_version()));
     shared = domain;
     return AddCustomOpDomain(options, domain);
 }

@@ -22,6 +22,7 @@ typedef void (*Function)(void);
 
 typedef struct {
     const Function *(*get_api)(uint32_t version);
+    const char *(*get_version)(void);
 } ApiBase;
 
 enum { INVALID_ARGUMENT = 2 };
