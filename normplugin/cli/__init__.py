@@ -6,6 +6,7 @@ import logging
 import os
 import signal
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from importlib import import_module
@@ -27,6 +28,7 @@ _COMMANDS = (
     "cache",
     "library",
 )
+_SECONDS_TO_UNWIND = 3
 
 
 def main() -> None:
@@ -73,10 +75,18 @@ class _Signalled(BaseException):
 
 @contextmanager
 def _signals() -> Iterator[None]:
-    """Ctrl-C and a request to terminate unwind the command, so that it clears up and reports."""
+    """Ctrl-C and a request to terminate unwind the command, so that it clears up and reports.
+
+    Native code can turn our exception into another, or drop it, above all while it is imported.
+    So the signal is repeated until the command ends, and it overrules any error.
+    """
+    received: list[int] = []
 
     def unwind(number: int, _: object) -> None:
-        signal.signal(number, signal.SIG_DFL)
+        received.append(number)
+        again = threading.Timer(_SECONDS_TO_UNWIND, signal.raise_signal, [number])
+        stack.callback(again.cancel)
+        again.start()
         raise _Signalled(number)
 
     with ExitStack() as stack:
@@ -84,4 +94,9 @@ def _signals() -> Iterator[None]:
             if signal.getsignal(number) not in (signal.SIG_IGN, None):
                 with suppress(ValueError):  # Only the main thread has signals.
                     stack.callback(signal.signal, number, signal.signal(number, unwind))
-        yield
+        try:
+            yield
+        except Exception:
+            if received:
+                raise _Signalled(received[0]) from None
+            raise

@@ -1,7 +1,9 @@
 """What scripts rely on: one JSON object on standard output, and the exit status."""
 
+import contextlib
 import json
 import re
+import signal
 import sys
 import threading
 import time
@@ -119,6 +121,19 @@ def test_the_machine_s_trouble_is_not_the_model_s(runtime, monkeypatch, fail, wo
 def test_a_command_line_that_cannot_be_imported(monkeypatch):
     monkeypatch.setitem(sys.modules, "normplugin.cli.inspect", None)
     assert "does not load" in as_json("inspect", "m.onnx", status=2)["error"]
+
+
+@pytest.mark.parametrize("fate", ["replaced", "dropped"])
+def test_a_signal_that_native_code_loses(monkeypatch, fate):
+    def inspecting(*_, **__):
+        with contextlib.suppress(BaseException):
+            signal.raise_signal(signal.SIGTERM)
+        for _ in range(600 if fate == "dropped" else 0):
+            time.sleep(0.1)
+        raise ImportError("initialization failed")
+
+    monkeypatch.setattr("typer.Typer.__call__", inspecting)
+    assert "interrupted" in as_json("inspect", "m.onnx", status=143)["error"]
 
 
 def test_version():
