@@ -7,7 +7,7 @@ from onnxruntime.capi import onnxruntime_pybind11_state as state
 
 import ort_transforms
 import ov_normplugin
-from tests.support.versions import importing, skip_if_it_would_crash
+from tests.support.versions import importing, is_before, skip_if_it_would_crash
 
 
 class OnnxRuntime:
@@ -39,6 +39,10 @@ class OnnxRuntime:
 class OpenVino:
     name, suffix, verbs = "openvino", ".xml", ov_normplugin
     core, errors = openvino.Core(), RuntimeError
+    # Older versions round the input of any layer with quantized weights, however narrow it is.
+    config = {"INFERENCE_PRECISION_HINT": "f32"} | (
+        {"DYNAMIC_QUANTIZATION_GROUP_SIZE": 0} if is_before("openvino", "2026.5") else {}
+    )
 
     def load(self, proto):
         with importing(proto):
@@ -46,7 +50,7 @@ class OpenVino:
 
     def run(self, model, feeds, optimized=True):
         model = model if isinstance(model, openvino.Model) else self.core.read_model(model)
-        compiled = self.core.compile_model(model, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
+        compiled = self.core.compile_model(model, "CPU", self.config)
         skip_if_it_would_crash(compiled)
         if "If" in self.operators(model):
             compiled(feeds)  # After a dynamic If, the first run can be wrong in any model.

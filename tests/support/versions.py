@@ -56,6 +56,10 @@ FAULTS = [
         r"test_an_input_that_nothing_reads\w*\[openvino",
     ),
     (
+        ("openvino", "2026.5", "a spelled-out norm along a clip is not fused"),
+        r"test_the_norm_runs_as_one_operator\[openvino",
+    ),
+    (
         ("openvino", "2026.5", "the importer lacks these operators"),
         r"test_after_openvinos_own_conversion\[(GroupNormalization 21|RMSNormalization)"
         r"|test_unknown_rank\[openvino-GroupNormalization 21"

@@ -143,11 +143,13 @@ def test_random_networks(cache_folder):
     entries = [onnx.load(file, load_external_data=False) for file in cache_folder.glob("*/*.onnx")]
     entries = [entry for entry in entries if uses_kernels(entry)]
     assert len(entries) > len(SEEDS) / 5
-    if is_before("onnxruntime", "1.32"):  # There, Conv of opset 22 is never blocked.
+    if is_before("onnxruntime", "1.32"):
+        # There, Conv of opset 22 is never blocked, and an If's weights can be written twice.
         entries = [
             e
             for e in entries
             if all(opset.version < 22 for opset in e.opset_import if not opset.domain)
+            and "If" not in ORT.operators(e)
         ]
         assert entries
     # Otherwise the hook has fallen back, silently, on a graph that the runtime has not written.
