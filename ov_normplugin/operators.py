@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -184,7 +184,20 @@ def _convolution(call: Operation) -> Meaning | None:
 
 def _matmul(call: Operation) -> Meaning | None:
     left, right = call.inputs
-    return layers.matrix_product(left, right, *(call.attributes[f"transpose_{s}"] for s in "ab"))
+    op, inputs = layers.matrix_product(
+        left, right, *(call.attributes[f"transpose_{s}"] for s in "ab")
+    )
+    if isinstance(op, ops.Linear) and left.rank == 2 and _leads_to_a_scale(call.node):
+        op = replace(op, is_scaled=True)
+    return op, inputs
+
+
+def _leads_to_a_scale(node: Any) -> bool:
+    while len(readers := list(node.output(0).get_target_inputs())) == 1:
+        node = readers[0].get_node()
+        if (kind := node.get_type_name()) not in ("Add", "Subtract"):
+            return kind in ("Multiply", "Divide", "BatchNormInference")
+    return False
 
 
 def _mvn(call: Operation) -> Meaning | None:

@@ -26,6 +26,8 @@ from normplugin.base.errors import NormpluginError
 # - 2025.4 cannot import RMSNormalization, or GroupNormalization of opset 21; `lower` converts them.
 # - 2025.4 misreads ReduceL1, and a saved Clamp with an infinite bound. Only an upgrade helps.
 # - 2025.4 drops an ONNX input that nothing reads, so verification says that the inputs differ.
+# - 2025.4 rounds the input of even a narrow layer with quantized weights, which a fold can bring
+#   about. Verification reports it.
 # - Before 2026.3 it crashes on an RMS norm over fewer than 16 values, with AVX-512. The model is
 #   then not verified.
 OLDEST = {

@@ -32,6 +32,8 @@ UNREAD_WEIGHTS = (
 )
 _VIEWS = (ops.Reshape, ops.Transpose, ops.Identity, ops.Cast)
 _I32: DType = np.dtype(np.int32)
+# OpenVINO's DYNAMIC_QUANTIZATION_GROUP_SIZE.
+_ROUNDED_GROUP = 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -153,7 +155,6 @@ class QuantizedWeights(Weights):
             return "the type of the layer's quantized weights cannot hold their new scales"
         if (self._factor <= 0).any() and self._levels() is None:
             return "a scale that is not positive would take a quantized weight out of its range"
-        # Tied levels keep their scales too, or a runtime picks a kernel that rounds the input.
         return super().obstacle()
 
     def survive_rounding(self) -> bool:
@@ -272,6 +273,15 @@ def bias_overflows(layer: ops.Linear) -> bool:
     """Half the range is left for the sum of the products."""
     levels = bias_levels(layer)
     return levels is not None and bool(np.abs(levels).max() > np.iinfo(_I32).max / 2)
+
+
+def would_round_input(node: Node[ops.Linear]) -> bool:
+    """Whether OpenVINO's default kernel for these weights quantizes a float input as it runs."""
+    weights, x = node.op.weights, node.input
+    if not isinstance(weights, QuantizedWeights) or weights.grid.quantizer:
+        return False
+    is_rounded = dequantizer(x) or x.produced_by(ops.FakeQuantize)
+    return weights.grid.dtype.itemsize == 1 and weights.inputs >= _ROUNDED_GROUP and not is_rounded
 
 
 def spelled_out(node: Node[ops.Linear]) -> tuple[ops.Linear, list[Value]]:

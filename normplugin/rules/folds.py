@@ -11,7 +11,7 @@ from normplugin.graph.kinds import can_absorb, kind_of, norm_in
 from normplugin.graph.nodes import Node, Value
 from normplugin.graph.ops import Affine
 from normplugin.graph.patch import Patch, Refusal
-from normplugin.graph.quantized import bias_overflows, has_whole_bias
+from normplugin.graph.quantized import bias_overflows, has_whole_bias, would_round_input
 from normplugin.graph.rounding import cancels, compose, loses_mean
 from normplugin.graph.tensors import DType
 from normplugin.graph.terms import Term
@@ -71,6 +71,8 @@ def fold_backward(node: Node[Affine]) -> Fold | Refusal | None:
         return Fold(Patch({node: merged}, {node: [first.input]}), "merged with the one before")
     if not _keeps_shape(node):
         return WIDENS
+    if refusal := _keeps_floats(node):
+        return refusal
     affine = node.op.compact()
     if not (affine.scales or affine.shifts):
         return None
@@ -90,7 +92,7 @@ def fold_forward(node: Node[Affine]) -> Fold | Refusal | None:
 
     Where t cannot move, s*x + t is s*(x + t/s), and the scale moves alone.
     """
-    if refusal := scales_attention(node):
+    if refusal := scales_attention(node) or _keeps_floats(node):
         return refusal
     if _scales_tokens(node):
         return Refusal("it is a norm's scale, which would make a later quantization less accurate")
@@ -262,6 +264,14 @@ def _loses_kernel(node: Node[Any], before: ops.Linear, after: ops.Linear) -> boo
     while reader and isinstance(reader.op, Affine | ops.Clip):
         reader = reader.output.sole_reader
     return not (reader and isinstance(reader.op, ops.Quantize))
+
+
+def _keeps_floats(node: Node[Affine]) -> Refusal | None:
+    """Without this scale, the layer before it would run on a kernel that rounds its input."""
+    layer = node.input.produced_by(ops.Linear)
+    if node.op.scales and layer and layer.op.is_scaled and would_round_input(layer):
+        return Refusal("without it, the runtime would round the quantized layer's input to 8 bits")
+    return None
 
 
 def _shared(x: Value) -> Refusal:

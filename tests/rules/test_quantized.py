@@ -6,6 +6,7 @@ import pytest
 from onnx import numpy_helper
 from openvino import opset13 as opset
 
+from normplugin import Normalization
 from tests.support.checks import folded, refused, rewrite, table
 from tests.support.nets import Net
 from tests.support.quantized import STEP, integer_kernels, requantized, weights, whole_bias
@@ -118,10 +119,34 @@ def test_weights_that_are_transposed_after_their_quantizer(runtime):
 
 def test_tied_levels_keep_their_scales(runtime):
     n = Net(opset=13)
-    w = weights(n, (40, 40), axis=1)[0]
-    ends = [n.op("Mul", n.op("MatMul", n.input(2, 40), w), s(40)) for s in (n.positive, n.signed)]
+    w = weights(n, (16, 80), axis=1)[0]
+    ends = [n.op("Mul", n.op("MatMul", n.input(2, 16), w), s(80)) for s in (n.positive, n.signed)]
     result = rewrite(runtime, n, *ends)
     assert not folded(result) and refused(result, "stored twice")
+
+
+SCALES = {
+    "scale": lambda n, y: n.op("Mul", y, n.signed(8)),
+    "bias and division": lambda n, y: n.op("Div", n.op("Add", y, n.normal(8)), n.signed(8)),
+    "batch norm": lambda n, y: n.bn(y, 8),
+    "before a float layer": lambda n, y: n.op("MatMul", n.bn(y, 8), n.normal(8, 8)),
+}
+
+
+@table("scaled", SCALES)
+def test_no_fold_makes_a_layer_round_its_input(runtime, scaled):
+    n = Net(opset=13)
+    y = n.op("MatMul", n.input(2, 64), weights(n, (64, 8), axis=1)[0])
+    result = rewrite(runtime, n, scaled(n, y))
+    assert refused(result, "to 8 bits") if runtime is OV else folded(result)
+
+
+def test_a_baked_scale_leaves_the_layer_its_kernel():
+    n = Net(opset=13)
+    model = OV.load(n.model([n.op("MatMul", n.input(2, 64), weights(n, (64, 8), axis=1)[0])]))
+    baked = OV.verbs.bake(model, output_normalization=Normalization(0, 3))
+    assert folded(baked)
+    assert error([3 * OV.run(model, n.feeds)[0]], OV.run(baked.model, n.feeds)) < 1e-5
 
 
 def blocks(n):

@@ -59,6 +59,8 @@ class Linear(Op):
     Axes are negative. ``weights`` is None when they cannot be read, or arrive at run time.
     ``border`` is true if some outputs see fewer inputs than others, as with zero padding.
     ``input_step`` is the scale of a quantized x, if the format counts a bias in such steps.
+    ``is_scaled`` is true if the format's runtime multiplies the model's own scale after the layer
+    into the weights, which makes floats of quantized ones.
     """
 
     weights: Weights | None
@@ -72,6 +74,7 @@ class Linear(Op):
     gain: float = 1
     weights_slot: int = 1
     input_step: float | None = None
+    is_scaled: bool = False
 
     def then(self, affine: Affine) -> Linear:
         """This layer followed by an Affine along its output channels."""
