@@ -88,21 +88,18 @@ def in_floats(yuv: Yuv, rows: Span, columns: Span) -> Image:
 
 
 def in_whole_numbers(yuv: Yuv, rows: Span, columns: Span) -> Image:
-    """Quantizers leave these alone. Rows that share their colours get an axis of their own."""
+    """Quantizers leave these alone. All that can be is done before the colours are repeated."""
     height, width, tall = rows[1] - rows[0], columns[1] - columns[0], yuv.format.unit[0]
     (luma, chroma), matrix = yuv.planes(rows, columns), colours.MATRICES[yuv.matrix]
-    bright = luma.reshape(0, -1, tall, width).astype(I32).maximum(matrix.black)
     gain = round(matrix.gain * _ONE)
-    bright = bright * gain + (_ONE // 2 - matrix.black * gain)
-    # A quantizer's own inference of shapes gives up unless it sees that these sizes agree.
-    sizes = bright.shape.cut({0: (0, 2)}), 1, bright.shape.cut({0: (3, 4)})
-    narrow = (
-        yuv.apart(chroma).cut({1: (at, at + 1)}).reshape(0, 1, -1, width // 2) for at in (0, 1)
-    )
-    pair = [x.then(operators.Repetition(1, 2)).reshape(*sizes).astype(I32) - 128 for x in narrow]
-    planes = []
+    bright = luma.reshape(0, 1, height, width).astype(I32).maximum(matrix.black) * gain
+    both = yuv.apart(chroma).reshape(0, 2, -1, width // 2)
+    pair, planes = [both.cut({1: (at, at + 1)}).astype(I32) for at in (0, 1)], []
     for shares in np.rint(yuv.shares.T * _ONE).astype(int).tolist():
         colour = reduce(add, (x * share for x, share in zip(pair, shares, strict=True) if share))
+        colour += _ONE // 2 - matrix.black * gain - 128 * sum(shares)
+        # A quantizer's own inference of shapes gives up unless it sees that the sizes agree.
+        colour = colour.then(operators.Repetition(tall, 2)).reshape(bright.shape)
         planes.append(((bright + colour) / _ONE).clip(0, 255).astype(U8))
     rgb = concatenate(planes, 1).reshape(0, 3, height, width)
     return Image(rgb, height, width, 3, True, is_planar=True)

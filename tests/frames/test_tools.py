@@ -29,8 +29,9 @@ def test_the_steps_survive(tool, camera, tmp_path):
         Geometry((Resize(Edges(50, 83), "pillow-bilinear"),)),
         Geometry.letterbox(48, 64, value=(0, 128, 255)),
         cropping("pillow-lanczos").with_frame(100, 150),
+        Geometry.stretch(72, 90, "opencv-bicubic"),
     ],
-    ids=["free size", "coloured border", "one size"],
+    ids=["free size", "coloured border", "one size", "slabs of floats"],
 )
 def test_other_geometries_survive_quantization(geometry, tmp_path):
     check_survival(Camera("rgb", geometry), *BUILT_IN["quant_pre_process, then QDQ"], tmp_path)

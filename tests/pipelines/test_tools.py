@@ -8,6 +8,7 @@ import openvino
 import pytest
 from onnxconverter_common import float16
 
+from normplugin import Geometry
 from normplugin.pixels.colours import FORMATS
 from normplugin.pixels.filters import FILTERS
 from tests.support.frames import Camera, cropping
@@ -54,6 +55,12 @@ def test_frames_of_any_size(tool, filter, color, tmp_path):
 def test_frames_of_one_size(tool, tmp_path):
     camera = Camera("i420", cropping("pillow-bicubic").with_frame(102, 150), yuv="bt709")
     check(camera, tool, tmp_path)
+
+
+@pytest.mark.parametrize("tool", TOOLS)
+def test_a_resize_in_several_slabs(tool, tmp_path):
+    for filter in ("opencv-bilinear", "opencv-bicubic", "pillow-bicubic"):
+        check(Camera("rgb", Geometry.stretch(72, 90, filter)), tool, tmp_path)
 
 
 @pytest.mark.parametrize("tool", TOOLS)

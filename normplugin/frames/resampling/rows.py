@@ -6,12 +6,14 @@ fewer nodes, but its scales are f32, and a converter makes an invalid model of i
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from normplugin.frames.image import Image, Picture, known_equal
 from normplugin.frames.resampling.bands import Band
+from normplugin.graph.tensors import F32
 from normplugin.pixels.formulas import (
     I32,
     U8,
@@ -47,11 +49,12 @@ def resample(picture: Picture, down: Band, across: Band) -> Image:
         across = _in_slabs(across.for_bytes(), down.usual_read, image)
     if kind.pillow and image.levels:
         return _down(_across(image, across, in_bytes, True), down, in_bytes, True)
+    down = _in_slabs(down, across.usual_read, image)
     return _across(_down(image, down, False, False), across, False, image.levels)
 
 
 def _in_slabs(band: Band, other_side: int, image: Image) -> Band:
-    """The sums take four passes to become bytes, and so they should stay in the cache."""
+    """A product comes with several other passes, and so it should stay in the cache."""
     needed = band.usual_count * other_side * image.channels // _SLAB_SIZE
     return replace(band, slabs=max(min(needed, band.usual_count // band.block, _MOST_SLABS), 1))
 
@@ -95,11 +98,25 @@ def times_floats(x: Tensor, axis: int, band: Band, planes: Tensor) -> Tensor:
 
     Each plane gets a copy of the weights, as OpenVINO on ARM cannot broadcast a part of a batch.
     """
-    weights = copies(band.weights, planes).reshape(-1, band.block, band.length)
-    blocks = x.take(band.taps, axis).reshape(planes * band.blocks, band.length, -1)
     # A quantizer would clip what the first pass has overshot.
     overshot = x.dtype != U8 and not band.filter.pillow and band.filter.reach > 1
-    return blocks.weighted(weights, "brk,bkw->brw", hidden=overshot)
+    length, slabs = x.shape.cut({0: (axis + 1, axis + 2)}), []
+    for part, taps in _by_slab(band, band.weights, band.taps):
+        weights = copies(part, planes).reshape(-1, band.block, band.length)
+        blocks = x.take(taps, axis).reshape(-1, band.length, length)
+        slabs.append(blocks.weighted(weights, "brk,bkw->brw", hidden=overshot))
+    if band.slabs == 1:
+        return slabs[0]
+    # ONNX Runtime's quantizer would round a Concat of f32, so it gets the type of weights.
+    parts = [floats(slab.reshape(planes, -1, length)) for slab in slabs]
+    return concatenate(parts, 1).astype(F32)
+
+
+def _by_slab(band: Band, *by_block: Values) -> Iterator[list[Values]]:
+    ends = band.blocks * np.arange(band.slabs + 1) // band.slabs
+    for at in range(band.slabs):
+        span = item(ends, at), item(ends, at + 1)
+        yield [between(each, *span) if band.slabs > 1 else each for each in by_block]
 
 
 def copies(weights: Values, count: Tensor) -> Tensor:
@@ -109,15 +126,10 @@ def copies(weights: Values, count: Tensor) -> Tensor:
 
 
 def _times_bytes(x: Tensor, axis: int, band: Band) -> Tensor:
-    weights, zero, one = band.byte_weights()
-    ends, slabs = band.blocks * np.arange(band.slabs + 1) // band.slabs, []
+    (weights, zero, one), slabs = band.byte_weights(), []
     # A quantizer's own inference of shapes gives up unless it sees that the slabs agree.
     leading, length = (x.shape.cut({0: span}) for span in ((0, axis), (axis + 1, axis + 2)))
-    for at in range(band.slabs):
-        part, taps = (
-            between(each, item(ends, at), item(ends, at + 1)) if band.slabs > 1 else each
-            for each in (weights, band.taps)
-        )
+    for part, taps in _by_slab(band, weights, band.taps):
         operands = [x.sheet.tensor(each, U8) for each in (part, x.take(taps, axis), zero)]
         rows = 1 if isinstance(one, Tensor) else len(part) * band.block
         sums: Tensor = x.sheet.apply(ByteProduct(), operands, I32) + one // 2
