@@ -87,6 +87,14 @@ def test_frames_of_any_size(route, name):
         assert_close(route, run(frames), geometry.apply(frames))
 
 
+@pytest.mark.parametrize(("name", "dtype"), [("u16", np.uint16), ("i16", np.int16)])
+def test_an_overshoot_of_deep_pixels_does_not_wrap(runtime, name, dtype):
+    geometry, limits = Geometry.stretch(40, 56, "pillow-bicubic"), np.iinfo(dtype)
+    frames = np.where(pixels(1, 17, 23, 3) < 128, limits.min, limits.max).astype(dtype)
+    found = fronted(runtime.name, geometry, InputFormat(name, "nhwc", "rgb"))(frames)
+    assert np.abs(np.moveaxis(found, 1, -1) - geometry.apply(frames)).max() < 0.5
+
+
 @table("geometry", GEOMETRIES)
 def test_a_fixed_frame(runtime, geometry):
     route = runtime.name

@@ -38,7 +38,9 @@ class Resize(Spatial):
             x = np.moveaxis(np.tensordot(weights, x, (1, axis)), 0, axis)
             if (levels or image.dtype == np.uint8) and (kind.pillow or axis == -3):
                 x = to_levels(x)
-        return x.astype(image.dtype)
+        # As in a model, other whole numbers become floats. An overshoot would wrap them around.
+        keeps_type = image.dtype == np.uint8 or image.dtype.kind == "f"
+        return x.astype(image.dtype if keeps_type else np.float32)
 
     def __str__(self) -> str:
         return f"resize to {self.size} ({self.filter})"
