@@ -11,6 +11,7 @@ from PIL import Image
 
 from benchmarks import models
 from benchmarks.speed import RUNTIMES
+from benchmarks.starting import X
 from normplugin import Geometry, InputFormat, Normalization, verbs
 from normplugin.measure.timing import race
 from normplugin.pipeline.steps import Crop, Resize
@@ -96,7 +97,8 @@ CROPPED = Geometry((Resize(Cover(256, 256), "pillow-bicubic"), Crop(Exactly(224,
 NOTHING = """<ir_version: 8, opset_import: ["": 17]>
 nothing (float[1, 3, h, w] x) => (float[1, 3, h, w] y) {y = Identity(x)}"""
 FRAMES_HEADER = (
-    "| Steps | Library, ms | ONNX Runtime | fixed | OpenVINO | fixed | PrePostProcessor |\n"
+    f"| Steps | Library, ms | ONNX Runtime, {X} | with `--shape`, {X} | OpenVINO, {X} "
+    f"| with `--shape`, {X} | PrePostProcessor, {X} |\n"
     "|---|--:|--:|--:|--:|--:|--:|"
 )
 
@@ -181,7 +183,7 @@ def measure_steps(name, geometry, color, resize, loads):
     if color == "rgb" and "pillow" in geometry.steps[0].filter:
         loaders["PrePostProcessor"] = partial(loaded, with_pillow_mode(geometry))
     library, *others = race(loaders, loads, seconds=0).timings.values()
-    cells = [f"{each.seconds * 1000:.1f} ({each.speedup:.2g}x)" for each in others] + [""]
+    cells = [f"{each.speedup:.2g}" for each in others] + [""]
     return f"| {name} | {library.seconds * 1000:.1f} | {' | '.join(cells[:5])} |"
 
 

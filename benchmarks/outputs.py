@@ -71,7 +71,7 @@ def measure(plain, baked, loads):
 
 
 def run(loads):
-    print("| Upscaler | Runtime | With NumPy, ms | Baked, ms | Speed-up, times |")
+    print("| Upscaler | Runtime | With NumPy, ms | Baked, ms | Speed-up, \N{MULTIPLICATION SIGN} |")
     print("|---|---|--:|--:|--:|")
     for name, layers in NETWORKS.items():
         for plain, baked in documents(upscaler(layers)):

@@ -29,6 +29,9 @@ libraries, engine, page, *paths = sys.argv[1:]
 sys.path.append(libraries)
 {hook}
 from rapidocr import EngineType, RapidOCR
+if engine == "openvino":  # In bf16, any other rounding can change a letter.
+    from rapidocr.inference_engine.openvino.device_config import CPUConfig
+    CPUConfig.get_config = lambda _: {{"INFERENCE_PRECISION_HINT": "f32"}}
 settings = {{"Global.log_level": "error", "Rec.rec_keys_path": os.devnull}}
 for part, path in zip(("Det", "Cls", "Rec"), paths):
     settings |= {{part + ".engine_type": EngineType(engine), part + ".model_path": path}}
