@@ -184,9 +184,8 @@ def main():
                 rewrites[what, verdict["verdict"]] += 1
                 wrong += verdict["verdict"] == "differ"
                 if verdict["verdict"] != "match":
-                    print(
-                        f"{name}, {what} to {suffix}: {folders.verdict_text(verdict)}", flush=True
-                    )
+                    text = folders.verdict_text({"verification": verdict})
+                    print(f"{name}, {what} to {suffix}: {text}", flush=True)
     table("Planted faults", faults)
     table("Correct rewrites", rewrites)
     print(f"\n{wrong} wrong verdicts")
