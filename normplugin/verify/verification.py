@@ -138,12 +138,23 @@ class _Comparison:
             self.add(varied(dict(feeds)) for feeds in probes.samples(kinds))
 
     def _add_second_size(self, probes: Probes) -> None:
-        if (other := probes.resized(self.reference)).shapes != probes.shapes:
+        if (other := probes.resized(self._on_both_runtimes)).shapes != probes.shapes:
             self.add([other.generate()])
         self._notes += [
             f"{name!r} was tried at one size only along axes {axes}, as the original took no other."
             for name, axes in probes.unchanged_in(other).items()
         ]
+
+    def _on_both_runtimes(self, feeds: Feeds) -> Outputs:
+        """The original's outputs. A size that it takes on only one runtime can show nothing."""
+        expected = self.reference(feeds)
+        if not isinstance(self._original.document, type(self._other.document)):
+            try:
+                self._candidate(feeds)
+            except RunFailed as error:
+                if self._blame(feeds, error)[0] is Status.NOT_VERIFIED:
+                    raise
+        return expected
 
     def add_extremes(self, pipelines: Mapping[str, Pipeline]) -> None:
         """Where it can, a resize runs alone: a quantized network was not made for such frames."""

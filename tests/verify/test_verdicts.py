@@ -276,3 +276,12 @@ def test_a_crash_ends_in_a_message(tmp_path, monkeypatch, op, modes, status, wor
     assert words in command("verify", first, second, status=status).out
     monkeypatch.undo()
     assert ort_transforms.verify(first, first).ok
+
+
+def test_a_second_size_suits_both_runtimes(tmp_path):
+    """ONNX Runtime pools a picture that is lower than the window, and OpenVINO refuses it."""
+    n = Net()
+    x = n.input(1, 3, 96, 96, declared=(1, 3, "h", "w"))
+    y = n.op("AveragePool", n.bn(n.conv(x, 4, 3, 1, 1), 4), kernel_shape=[3, 80], strides=[3, 80])
+    source = saved(n.model([y]), tmp_path / "m.onnx")
+    assert "Outputs match" in command("optimize", source, "-o", tmp_path / "out.xml").out
