@@ -32,7 +32,7 @@ UNREAD_WEIGHTS = (
 )
 _VIEWS = (ops.Reshape, ops.Transpose, ops.Identity, ops.Cast)
 _I32: DType = np.dtype(np.int32)
-# OpenVINO's DYNAMIC_QUANTIZATION_GROUP_SIZE.
+# A kernel that quantizes its input does so in groups of this many values.
 _ROUNDED_GROUP = 32
 
 
@@ -276,7 +276,7 @@ def bias_overflows(layer: ops.Linear) -> bool:
 
 
 def would_round_input(node: Node[ops.Linear]) -> bool:
-    """Whether OpenVINO's default kernel for these weights quantizes a float input as it runs."""
+    """Whether a runtime's kernel for these weights may quantize a float input as it runs."""
     weights, x = node.op.weights, node.input
     if not isinstance(weights, QuantizedWeights) or weights.grid.quantizer:
         return False

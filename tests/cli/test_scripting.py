@@ -1,9 +1,8 @@
 """What scripts rely on: one JSON object on standard output, and the exit status."""
 
-import contextlib
 import json
 import re
-import signal
+import subprocess
 import sys
 import threading
 import time
@@ -123,17 +122,27 @@ def test_a_command_line_that_cannot_be_imported(monkeypatch):
     assert "does not load" in as_json("inspect", "m.onnx", status=2)["error"]
 
 
-@pytest.mark.parametrize("fate", ["replaced", "dropped"])
-def test_a_signal_that_native_code_loses(monkeypatch, fate):
-    def inspecting(*_, **__):
-        with contextlib.suppress(BaseException):
-            signal.raise_signal(signal.SIGTERM)
-        for _ in range(600 if fate == "dropped" else 0):
-            time.sleep(0.1)
-        raise ImportError("initialization failed")
+LOSING_A_SIGNAL = """
+import contextlib, signal, time, typer
+from normplugin.cli import main
 
-    monkeypatch.setattr("typer.Typer.__call__", inspecting)
-    assert "interrupted" in as_json("inspect", "m.onnx", status=143)["error"]
+def importing(*_, **__):
+    with contextlib.suppress(BaseException):
+        signal.raise_signal(signal.SIGTERM)
+    for _ in range({naps}):
+        time.sleep(0.1)
+    {end}
+
+typer.Typer.__call__ = importing
+main()
+"""
+
+
+@pytest.mark.parametrize(("naps", "end"), [(0, "raise ImportError"), (600, "pass")])
+def test_a_signal_that_native_code_replaces_or_drops(naps, end):
+    script = LOSING_A_SIGNAL.format(naps=naps, end=end)
+    ended = subprocess.run([sys.executable, "-c", script, "--json"], capture_output=True)
+    assert ended.returncode == 143 and "interrupted" in json.loads(ended.stdout)["error"]
 
 
 def test_version():
