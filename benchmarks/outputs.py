@@ -7,6 +7,7 @@ import onnx
 import openvino
 from onnx import helper, numpy_helper
 
+from benchmarks.starting import X
 from normplugin import InputFormat, Normalization, verbs
 from normplugin.measure.timing import race
 from ort_transforms.document import OnnxDocument
@@ -71,7 +72,7 @@ def measure(plain, baked, loads):
 
 
 def run(loads):
-    print("| Upscaler | Runtime | With NumPy, ms | Baked, ms | Speed-up, \N{MULTIPLICATION SIGN} |")
+    print(f"| Upscaler | Runtime | With NumPy, ms | Baked, ms | Speed-up, {X} |")
     print("|---|---|--:|--:|--:|")
     for name, layers in NETWORKS.items():
         for plain, baked in documents(upscaler(layers)):

@@ -96,6 +96,7 @@ def _rows(
 def times_floats(x: Tensor, axis: int, band: Band, planes: Tensor) -> Tensor:
     """So many ``planes`` of rows, at ``axis``, to [planes * blocks, block, length].
 
+    From several slabs the same values come as [planes, blocks * block, length].
     Each plane gets a copy of the weights, as OpenVINO on ARM cannot broadcast a part of a batch.
     """
     # A quantizer would clip what the first pass has overshot.
